@@ -1,0 +1,1 @@
+"""Events, frames and arrays become one flat layout that kernels can read."""

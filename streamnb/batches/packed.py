@@ -1,0 +1,316 @@
+"""Dictionaries become a batch by way of MessagePack.
+
+msgspec packs an event in C faster than Python can loop over its fields, and a kernel reads the
+bytes. Nested objects flatten to dotted names, and an array is a bag of its values.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamnb.batches import keys
+from streamnb.batches.keys import U
+from streamnb.batches.layout import (
+    BAD_NESTED_NAME,
+    BOOLEAN,
+    FINE,
+    FLOAT,
+    INTEGER,
+    NOT_AN_OBJECT,
+    PACKED,
+    TEXT,
+    TOO_DEEP,
+    TOO_MANY_FIELDS,
+    UNLABELLED,
+    Array,
+    Batch,
+    Record,
+    empty_batch,
+)
+from streamnb.compiling import Kernel, inlined
+from streamnb.errors import InputError, quote
+from streamnb.limits import LONGEST_NAME
+
+_NIL, _NEGATIVE, _ARRAY, _MAP = range(2, 6)
+_FULL = -1
+_LEVEL = np.dtype([("left", "i8"), ("name", "i4"), ("keyed", "i4")])
+_CURSOR = np.dtype([("cell", "i8"), ("atom", "i8"), ("text", "i8")])
+_DOT = ord(".")
+PACKING_ERRORS = (TypeError, OverflowError, UnicodeEncodeError, RecursionError)
+
+
+def _plain(value: Any) -> object:
+    """Stand-ins for the types that msgspec doesn't pack."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    for kinds, convert in (
+        ((float, np.floating), float),
+        (str, str.__str__),
+        (int, int),
+        (Mapping, dict),
+        (np.generic | np.ndarray, lambda array: array.tolist()),
+    ):
+        if isinstance(value, kinds):  # type: ignore[arg-type]
+            return convert(value)  # type: ignore[operator]
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    raise TypeError(f"a {type(value).__name__} is not a category, a number or a text")
+
+
+pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def pack_event(event: object, widen: Callable[[int], object] = float) -> bytes:
+    """`pack`, with errors that name the field. `widen` stands in for integers past 64 bits."""
+    if not isinstance(event, Mapping):
+        raise InputError(f"an event is a dictionary of fields, got {quote(event)}")
+    try:
+        try:
+            return pack(event)
+        except OverflowError:
+            return pack(_widened(event, widen))
+    except PACKING_ERRORS as error:
+        if len(event) > 1:
+            for name, value in event.items():
+                pack_event({name: value}, widen)
+        cause = "nested too deeply" if isinstance(error, RecursionError) else error
+        raise InputError(f"field {quote(next(iter(event)))}: {cause}") from None
+
+
+def _widened(value: object, widen: Callable[[int], object]) -> object:
+    if isinstance(value, Mapping):
+        return {name: _widened(inner, widen) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_widened(inner, widen) for inner in value]
+    return widen(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def pack_events(
+    events: Sequence[object],
+    refuse: Callable[[int, str], None],
+    widen: Callable[[int], object] = float,
+) -> bytes:
+    """Pack a list of events. One that can't be packed is refused, and becomes a nil."""
+    try:
+        return pack(events)
+    except PACKING_ERRORS:
+        packed = []
+        for row, event in enumerate(events):
+            try:
+                packed.append(msgspec.Raw(pack_event(event, widen)))
+            except InputError as error:
+                packed.append(msgspec.Raw(pack(None)))
+                refuse(row, str(error))
+        return pack(packed)
+
+
+class Reading(NamedTuple):
+    """The rules by which packed events are read, and the reader's place."""
+
+    levels: Array
+    cursor: Array
+    max_fields: int
+    flatten: bool
+    """When false, a tuple or dictionary is one value."""
+
+
+class Unpacker:
+    """Reads packed events into buffers that it reuses: a batch is valid until the next call."""
+
+    def __init__(self, depth: int, max_fields: int, flatten: bool, as_text: bool = False) -> None:
+        self.reading = Reading(np.zeros(depth, _LEVEL), np.zeros(1, _CURSOR), max_fields, flatten)
+        self.buffers = empty_batch(1, 64, 128, 1024, as_text)
+
+    def __call__(self, packed: bytes, n_rows: int) -> Batch:
+        """Read a packed list of `n_rows` events."""
+        while not _unpack.call(self.buffers, self.reading, packed, n_rows):
+            rows, cells, atoms, text = self._sizes(n_rows, len(packed))
+            self.buffers = empty_batch(rows, cells, atoms, text, self.buffers.as_text)
+        cells, atoms, _ = self.reading.cursor[0].item()
+        whole = self.buffers
+        return whole._replace(
+            rows=whole.rows[:n_rows], unseen=whole.unseen[:cells], atoms=whole.atoms[:atoms]
+        )
+
+    def _sizes(self, n_rows: int, n_bytes: int) -> tuple[int, int, int, int]:
+        rows, cells, text = len(self.buffers.rows), len(self.buffers.name), len(self.buffers.text)
+        if n_rows <= rows and n_bytes + keys.PADDING <= text:
+            cells, text = 2 * cells, 2 * text
+        cells = max(cells, n_bytes // 8)
+        return max(rows, n_rows), cells, 2 * cells, max(text, 2 * n_bytes)
+
+
+@inlined
+def unpack(batch: Batch, reading: Reading, packed: bytes, n_rows: int) -> bool:
+    """Fill `batch`, or return False if it is too small."""
+    if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
+        return False
+    for at in range(len(packed)):
+        batch.text[at] = packed[at]
+    cursor = reading.cursor[0]
+    cursor.cell, cursor.atom, cursor.text = 0, 0, len(packed)
+    form, _, at = _header(batch.text, 0)
+    if form != _ARRAY:
+        at = 0
+    for index in range(n_rows):
+        row = batch.rows[index]
+        row.start, row.label, row.weight = cursor.cell, UNLABELLED, 1.0
+        row.fault, after = _read_event(batch, reading, at)
+        if row.fault == _FULL:
+            return False
+        if row.fault != FINE:
+            cursor.cell, after = row.start, _skip(batch.text, at)
+        row.stop, at = cursor.cell, after
+    return True
+
+
+_unpack = Kernel(lambda batch, reading, packed, n_rows: unpack(batch, reading, packed, n_rows))
+
+
+@inlined
+def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
+    """Append one event's cells. Returns a fault and where the event ends."""
+    text, levels, cursor = batch.text, reading.levels, reading.cursor[0]
+    form, bits, at = _header(text, at)
+    if form != _MAP:
+        return NOT_AN_OBJECT, at
+    cell, atom = cursor.cell, cursor.atom
+    # The open object or array: items left in it, the atom that names it, whether it has keys.
+    depth, left, owner, keyed, name = 0, 2 * np.int64(bits), -1, True, -1
+    while left > 0 or depth > 0:
+        if left == 0:
+            depth -= 1
+            left, owner, keyed = levels[depth].left, levels[depth].name, levels[depth].keyed != 0
+            name = owner
+            continue
+        if cell == len(batch.name) or atom == len(batch.atoms):
+            return _FULL, at
+        left -= 1
+        is_name, start = keyed and left & 1 == 1, at
+        form, bits, at = _header(text, at)
+        if form >= _ARRAY and reading.flatten and not is_name:
+            if depth + 1 == len(levels):
+                return TOO_DEEP, at
+            levels[depth].left, levels[depth].name, levels[depth].keyed = left, owner, keyed
+            depth, owner, keyed = depth + 1, name, form == _MAP
+            left = np.int64(bits) * (2 if keyed else 1)
+            continue
+        word, number = _read_scalar(form, bits)
+        if word >= 0 or is_name:
+            at = _read_atom(batch.atoms[atom], text, form, bits, start, at)
+            word, atom = atom, atom + 1
+        if is_name:
+            name = word
+            fault = FINE if owner < 0 else _prefix(batch, cursor, owner, name)
+            if fault != FINE:
+                return fault, at
+        elif word >= 0 or not math.isnan(number):
+            batch.name[cell], batch.word[cell], batch.number[cell] = name, word, number
+            cell += 1
+            if cell - cursor.cell > reading.max_fields:
+                return TOO_MANY_FIELDS, at
+    cursor.cell, cursor.atom = cell, atom
+    return FINE, at
+
+
+@inlined
+def _read_scalar(form: int, bits: U) -> tuple[int, float]:
+    """A value's tag and number. The tag is 0 if the value needs an atom."""
+    if form == FLOAT:
+        return FLOAT, float(np.uint64(bits).view(np.float64))
+    if form == INTEGER or form == _NEGATIVE:  # noqa: PLR1714
+        exact = bits < U(1 << 53)
+        return INTEGER if exact else 0, float(bits) if form == INTEGER else -float(bits)
+    if form == BOOLEAN:
+        return BOOLEAN, float(bits)
+    return FLOAT if form == _NIL else 0, math.nan
+
+
+@inlined
+def _read_atom(atom: Record, text: Array, form: int, bits: U, start: int, at: int) -> int:
+    atom.feature = -1
+    if form == TEXT:
+        size = np.int64(bits)
+        atom.tag, atom.start, atom.size, atom.key = TEXT, at, size, keys.text_key(text, at, size)
+        return at + size
+    stop = _skip(text, start)
+    atom.tag, atom.start, atom.size = PACKED, start, stop - start
+    if form == INTEGER or form == _NEGATIVE:  # noqa: PLR1714
+        atom.key = keys.integer_key(bits, form == _NEGATIVE)
+    else:
+        atom.key = keys.bytes_key(text, start, stop - start)
+    return stop
+
+
+@inlined
+def _prefix(batch: Batch, cursor: Record, owner: int, name: int) -> int:
+    """Respell the atom `name` as owner.name."""
+    outer, inner, text = batch.atoms[owner], batch.atoms[name], batch.text
+    start, size = cursor.text, outer.size + 1 + inner.size
+    if outer.tag != TEXT or inner.tag != TEXT or size > LONGEST_NAME:
+        return BAD_NESTED_NAME
+    if start + size + keys.PADDING > len(text):
+        return _FULL
+    copy_bytes(text, outer.start, text, start, outer.size)
+    text[start + outer.size] = _DOT
+    copy_bytes(text, inner.start, text, start + outer.size + 1, inner.size)
+    inner.start, inner.size, inner.key = start, size, keys.text_key(text, start, size)
+    cursor.text += size
+    return FINE
+
+
+@inlined
+def copy_bytes(source: Array, start: int, target: Array, at: int, size: int) -> None:
+    for byte in range(size):
+        target[U(at + byte)] = source[U(start + byte)]
+
+
+@inlined
+def _skip(text: Array, at: int) -> int:
+    left = 1
+    while left > 0:
+        form, bits, at = _header(text, at)
+        size = np.int64(bits)
+        left += (2 * size if form == _MAP else size if form == _ARRAY else 0) - 1
+        at += size if form == TEXT or form == PACKED else 0  # noqa: PLR1714
+    return at
+
+
+def _header_table() -> Array:
+    """For each first byte: the form, how many bytes of payload follow, and a constant to add."""
+    table = np.zeros((256, 3), np.int16)
+    for first, form, count in ((0x00, INTEGER, 128), (0x80, _MAP, 16), (0x90, _ARRAY, 16)):
+        table[first : first + count] = [(form, 0, size) for size in range(count)]
+    table[0xA0:0xC0] = [(TEXT, 0, size) for size in range(32)]
+    table[0xE0:] = [(_NEGATIVE, 0, 32 - step) for step in range(32)]
+    table[0xC0:0xC4] = [(_NIL, 0, 0), (_NIL, 0, 0), (BOOLEAN, 0, 0), (BOOLEAN, 0, 1)]
+    table[0xC4:0xCA] = [(PACKED, width, extension) for extension in (0, 1) for width in (1, 2, 4)]
+    table[0xCA:0xCC] = [(_NIL, 4, 0), (FLOAT, 8, 0)]  # msgspec writes no 32-bit floats
+    table[0xCC:0xD4] = [(form, width, 0) for form in (INTEGER, _NEGATIVE) for width in (1, 2, 4, 8)]
+    table[0xD4:0xD9] = [(PACKED, 0, 1 + size) for size in (1, 2, 4, 8, 16)]
+    table[0xD9:0xDC] = [(TEXT, width, 0) for width in (1, 2, 4)]
+    table[0xDC:0xE0] = [(form, width, 0) for form in (_ARRAY, _MAP) for width in (2, 4)]
+    return table
+
+
+_HEADERS = _header_table()
+
+
+@inlined
+def _header(text: Array, at: int) -> tuple[int, U, int]:
+    """An item's form, its size or magnitude, and where its header ends."""
+    first = text[U(at)]
+    if first >> 5 == 5:  # a short text, as most names are
+        return TEXT, U(first & 31), at + 1
+    form, width, constant = _HEADERS[first, 0], np.int64(_HEADERS[first, 1]), _HEADERS[first, 2]
+    if width == 0:
+        return form, U(constant), at + 1
+    bits = U(0)
+    for byte in range(8):
+        bits = bits << U(8) | U(text[U(at) + U(1 + byte)])
+    if form == _NEGATIVE:
+        return form, (~bits >> U(64 - 8 * width)) + U(1), at + 1 + width
+    return form, (bits >> U(64 - 8 * width)) + U(constant), at + 1 + width

@@ -1,0 +1,193 @@
+"""Arrays, sparse matrices and frames become a batch, and answers go back in the caller's kind."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from streamnb.batches.layout import BOOLEAN, FLOAT, INTEGER, ROW, UNLABELLED, Array, Batch
+from streamnb.batches.packed import Unpacker, pack, pack_events
+from streamnb.errors import InputError, quote
+
+_TAGS = {"f": FLOAT, "i": INTEGER, "u": INTEGER, "b": BOOLEAN}
+
+
+def refuse_row(row: int, reason: str) -> NoReturn:
+    raise InputError(f"row {row}: {reason}")
+
+
+class Table:
+    """What a caller passed as `X`. The columns of an array are named 0, 1, 2 and so on."""
+
+    def __init__(self, X: Any) -> None:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        self._frame = frame if isinstance(frame, nw.DataFrame) else None
+        self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
+        if not (self._frame is not None or self._is_events or _is_sparse(X)):
+            X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
+            if X.ndim != 2:
+                raise InputError(f"X must have rows and columns, got the shape {X.shape}")
+        self._X = X
+
+    def batch(self, unpack: Unpacker, zeros_matter: bool) -> Batch:
+        """`zeros_matter` says whether what a sparse matrix leaves out is a value."""
+        X, frame = self._X, self._frame
+        if self._is_events:
+            return unpack(pack_events(list(X), refuse_row), len(X))
+        names: Sequence[Hashable] = range(X.shape[1]) if frame is None else frame.columns
+        if frame is not None and names and hasattr(X, "sparse"):
+            X, frame = X.sparse.to_coo(), None
+        if _is_sparse(X):
+            if not zeros_matter:
+                return _sparse_batch(names, X.tocsr())
+            X = X.toarray()
+        if frame is None and (tag := _number_tag(X)) is not None:
+            numbers = np.require(X, np.float64, "CWE")
+            return _dense_batch(_spelled(names, []), np.full(X.shape, tag, np.int32), numbers)
+        columns = list(X.T) if frame is None else [column for column in frame.iter_columns()]
+        if batch := _columns_batch(names, columns, X.shape[0]):
+            return batch
+        rows = zip(*map(to_list, columns), strict=True)
+        events = [dict(zip(names, row, strict=True)) for row in rows]
+        return unpack(pack_events(events, refuse_row), len(events))
+
+    def by_class(self, values: Array, classes: Sequence[Hashable]) -> Any:
+        """A table with a column for each class."""
+        if self._frame is not None:
+            from river.utils.dataframe import to_native_frame
+
+            if not classes:
+                return self._X.iloc[:, :0] if hasattr(self._X, "iloc") else self._X.select([])
+            return to_native_frame(values, columns=classes, like=self._frame)
+        if self._is_events:
+            return [dict(zip(classes, row, strict=True)) for row in values.tolist()]
+        return values
+
+    def labels(self, chosen: Array, classes: Sequence[Hashable]) -> Any:
+        """A column of the classes that `chosen` indexes."""
+        labels = np.fromiter(classes, object, len(classes))
+        if len({type(label) for label in classes}) == 1 and isinstance(classes[0], int | float):
+            labels = np.array(classes)
+        if self._frame is not None:
+            from river.utils.dataframe import to_native_series
+
+            return to_native_series(labels[chosen].tolist(), name=None, like=self._frame)
+        return labels[chosen].tolist() if self._is_events else labels[chosen]
+
+
+def to_list(column: Any) -> list[Any]:
+    column = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(column, nw.Series):
+        return column.to_list()
+    return column.tolist() if isinstance(column, np.ndarray) else list(column)  # type: ignore[no-any-return]
+
+
+def _is_sparse(X: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def _number_tag(array: Array) -> int | None:
+    """The tag of an array whose every value a float holds exactly."""
+    tag = _TAGS.get(array.dtype.kind)
+    if tag == INTEGER and array.size and max(int(array.max()), -int(array.min())) >= 2**53:
+        return None
+    return tag
+
+
+def _spelled(names: Sequence[Hashable], values: list[object]) -> Batch:
+    """A batch whose cells spell each name, then each value."""
+    return Unpacker(2, sys.maxsize, True)(pack([dict.fromkeys(names, 0), {"": values}]), 2)
+
+
+def _rows(starts: Array) -> Array:
+    rows = np.empty(len(starts) - 1, ROW)
+    rows[:] = (0, 0, 1.0, UNLABELLED, 0)
+    rows["start"], rows["stop"] = starts[:-1], starts[1:]
+    return rows
+
+
+def _dense_batch(spelled: Batch, words: Array, numbers: Array) -> Batch:
+    n_rows, width = numbers.shape
+    return spelled._replace(
+        rows=_rows(np.arange(n_rows + 1) * width),
+        name=np.tile(spelled.name[:width], n_rows),
+        word=words.ravel(),
+        number=numbers.ravel(),
+        unseen=np.empty(numbers.size, np.bool_),
+    )
+
+
+def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
+    columns = matrix.indices
+    if len(names) > matrix.nnz:  # time follows the entries, not the vocabulary
+        present, columns = np.unique(columns, return_inverse=True)
+        names = [names[column] for column in present.tolist()]
+    spelled = _spelled(names, [])
+    return spelled._replace(
+        rows=_rows(matrix.indptr),
+        name=spelled.name[columns],
+        word=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
+        number=np.require(matrix.data, np.float64, "CW"),
+        unseen=np.empty(len(columns), np.bool_),
+    )
+
+
+def _columns_batch(names: Sequence[Hashable], columns: list[Any], n_rows: int) -> Batch | None:
+    """A batch from columns of numbers or of strings, or None if a column is neither."""
+    words = np.empty((len(columns), n_rows), np.int32)
+    numbers = np.full((len(columns), n_rows), np.nan)
+    distinct: list[object] = []
+    coded = []
+    for index, column in enumerate(columns):
+        array = column if isinstance(column, np.ndarray) else _numbers_of(column)
+        if array is not None and (tag := _number_tag(array)) is not None:
+            words[index], numbers[index] = tag, array
+        elif encoded := _dictionary_encoded(column):
+            coded.append((index, len(names) + len(distinct), *encoded))
+            distinct += encoded[1]
+        else:
+            return None
+    spelled = _spelled(names, distinct)
+    for index, first, codes, strings in coded:
+        words[index] = np.append(spelled.word[first : first + len(strings)], FLOAT)[codes]
+    return _dense_batch(spelled, words.T, numbers.T)
+
+
+def _numbers_of(column: nw.Series[Any]) -> Array | None:
+    whole = column.dtype.is_integer() or column.dtype == nw.Boolean
+    usable = column.dtype.is_float() or (whole and not column.null_count())
+    return column.to_numpy() if usable else None
+
+
+def _dictionary_encoded(column: Any) -> tuple[Array, list[object]] | None:
+    """Each cell's index among a column's distinct strings, or -1 if it is missing."""
+    import pyarrow as pa
+
+    try:
+        array = pa.array(column) if isinstance(column, np.ndarray) else column.to_arrow()
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+    if array.type == pa.string_view():
+        array = array.cast(pa.large_string())
+    encoded = array if pa.types.is_dictionary(array.type) else None
+    if array.type in (pa.string(), pa.large_string()):
+        encoded = array.dictionary_encode()
+    strings = [] if encoded is None else encoded.dictionary.to_pylist()
+    if encoded is None or not all(type(string) is str for string in strings):
+        return None
+    return encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), strings
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Hashable]]:
+    """Each row's index among the distinct labels, and those labels."""
+    labels = to_list(y)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {len(labels)} labels")
+    try:
+        distinct = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+    except TypeError:
+        row = next(row for row, label in enumerate(labels) if not isinstance(label, Hashable))
+        refuse_row(row, f"a label must be hashable, got {quote(labels[row])}")
+    return np.fromiter(map(distinct.__getitem__, labels), np.intp, n_rows), list(distinct)

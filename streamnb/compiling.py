@@ -1,0 +1,68 @@
+"""How Python functions become cached machine code.
+
+Kernels never allocate: they ask Python for room. That lets them run without Numba's reference
+counting, which would otherwise cost more than the maths.
+"""
+
+import logging
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def inlined(function: F) -> F:
+    """Let kernels call `function`."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class Kernel(Generic[P, R]):
+    """A function that Python calls through `call`, always with the same argument types."""
+
+    def __init__(self, function: Callable[P, R], variant: str = "") -> None:
+        self._function = function
+        self._variant = variant
+        self.call: Callable[P, R] = self._compile_and_call
+
+    def _compile_and_call(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        # Numba's cache watches only the kernel's own file, so the name stands for all the others.
+        name = f"{self._function.__name__}_{self._variant}_{_source_checksum():x}"
+        self._function.__qualname__ = name
+        dispatcher = numba.njit(**_OPTIONS)(self._function)
+        with suppress(RuntimeError):  # no folder is writable: compile on each run
+            dispatcher.enable_caching()
+        with event.install_listener("numba:compile", _Announcer()):
+            # The entry point skips type dispatch, which takes ten times as long as the call.
+            self.call = dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
+        return self.call(*args, **kwargs)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, event: object) -> None:
+        _announce_once()
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+@cache
+def _announce_once() -> None:
+    logging.getLogger("streamnb").info("compiling the kernels; later runs start at once")
+
+
+@cache
+def _source_checksum() -> int:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))

@@ -1,0 +1,1 @@
+"""The count storage that every model shares."""

@@ -1,0 +1,46 @@
+"""An open-addressing hash index from keys to the rows of a table that has a `key` column."""
+
+import numpy as np
+
+from streamnb.batches.keys import U
+from streamnb.batches.layout import Array
+from streamnb.compiling import Kernel, inlined
+
+ABSENT = -1
+
+
+@inlined
+def slot_of(index: Array, table: Array, key: U) -> U:
+    """The slot that holds `key`'s row, or the empty one that would."""
+    mask = U(len(index) - 1)
+    slot = (key >> U(8)) & mask
+    while index[slot] != ABSENT and table[U(index[slot])]["key"] != key:
+        slot = (slot + U(1)) & mask
+    return slot
+
+
+@inlined
+def find(index: Array, table: Array, key: U) -> int:
+    return np.int64(index[slot_of(index, table, key)])  # type: ignore[return-value]
+
+
+@Kernel
+def _enter(index: Array, table: Array, first: int, stop: int) -> None:
+    for row in range(first, stop):
+        key = table[row, 0]
+        slot = (key >> U(8)) & U(len(index) - 1)
+        while index[slot] != ABSENT:
+            slot = (slot + U(1)) & U(len(index) - 1)
+        index[slot] = row
+
+
+def enter(index: Array, table: Array, first: int, stop: int) -> None:
+    """Index the rows from `first` to `stop`, whose keys are all new."""
+    _enter.call(index, table.view(U).reshape(len(table), -1), first, stop)
+
+
+def build_index(table: Array, size: int) -> Array:
+    """An index of the first `size` rows, at most half full when the table is."""
+    index = np.full(1 << (2 * len(table) - 1).bit_length(), ABSENT, np.int32)
+    enter(index, table, 0, size)
+    return index

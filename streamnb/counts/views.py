@@ -1,0 +1,106 @@
+"""The counts as read-only dictionaries, faded up to now."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamnb.batches.layout import Array
+from streamnb.counts.layout import KINDS, MEAN, NUMERIC, VARIANCE, WEIGHT, is_identifier
+from streamnb.counts.store import Store
+
+_EXAMPLES = 10
+
+
+class Moments(NamedTuple):
+    weight: float
+    mean: float
+    variance: float
+
+
+class Feature(NamedTuple):
+    """What a model knows of one feature."""
+
+    kind: str
+    declared: bool
+    seen: int
+    """How many values it has learnt."""
+    distinct: int
+    """How many different categories or tokens it holds."""
+    is_identifier: bool
+    """Whether nearly every value was new on arrival."""
+    mean: float
+    variance: float
+    examples: list[Hashable]
+    """Its first few categories or tokens."""
+
+
+def by_class(store: Store, weights: Array) -> Mapping[Hashable, float]:
+    """Like River's counters: a class with no count is absent, and reads as 0."""
+    pairs = zip(store.class_index, weights.tolist(), strict=False)
+    return MappingProxyType(Counter({label: weight for label, weight in pairs if weight}))  # type: ignore[arg-type]
+
+
+def value_counts(store: Store) -> Mapping[Hashable, Any]:
+    """[feature][value][class], or [token][class] in a model of counts."""
+    used = store.used()
+    weights = used["by_value"][:, 0] * store.faded(used["values"])[:, np.newaxis]
+    tables: list[dict[Hashable, Any]] = [{} for _ in store.names]
+    for row, feature in enumerate(used["values"]["feature"].tolist()):
+        table, value = tables[feature], store.value(row)
+        counts = by_class(store, weights[row])
+        # True and 1 are different categories, but one key of a dictionary.
+        table[value] = Counter(table[value]) + Counter(counts) if value in table else counts
+    if store.state["pooled"]:
+        return MappingProxyType(tables[0])
+    pairs = zip(store.names, tables, used["features"]["kind"], strict=True)
+    return MappingProxyType(
+        {name: MappingProxyType(table) for name, table, kind in pairs if kind != NUMERIC}
+    )
+
+
+def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
+    used = store.used()
+    left = store.faded(used["features"])
+    return {
+        name: {
+            label: Moments(weight * float(left[index]), mean, variance)
+            for label, (weight, mean, variance) in zip(
+                store.class_index,
+                used["by_feature"][index, [WEIGHT, MEAN, VARIANCE]].T.tolist(),
+                strict=True,
+            )
+            if weight
+        }
+        for name, index in store.names.items()
+        if used["features"][index]["kind"] == NUMERIC
+    }
+
+
+def features(store: Store) -> dict[Hashable, Feature]:
+    table, owners = store.used()["features"], store.used()["values"]["feature"]
+    order = np.argsort(owners, kind="stable")
+    starts = np.searchsorted(owners[order], np.arange(len(table))).tolist()
+    described = {
+        name: Feature(
+            KINDS[feature["kind"]],
+            bool(feature["declared"]),
+            int(feature["arrivals"]),
+            int(feature["distinct"]),
+            bool(identifier),
+            float(feature["mean"]),
+            float(feature["variance"]),
+            [
+                store.value(row)
+                for row in order[start : start + min(feature["distinct"], _EXAMPLES)]
+            ],
+        )
+        for name, feature, start, identifier in zip(
+            store.names, table, starts, is_identifier(table), strict=True
+        )
+    }
+    if store.state["pooled"]:
+        del described[None]
+    return described

@@ -1,0 +1,287 @@
+"""The calls that every model offers."""
+
+import math
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from river import base
+
+from streamnb import model_file
+from streamnb.batches.layout import UNLABELLED, Array, Batch
+from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
+from streamnb.batches.tables import Table, encode_labels, refuse_row, to_list
+from streamnb.counts import views
+from streamnb.counts.admission import Schema
+from streamnb.counts.layout import KINDS
+from streamnb.errors import InputError, quote
+from streamnb.limits import LARGEST_MAGNITUDE, Limits
+from streamnb.models import explanations
+from streamnb.models.engine import Answers, Engine, Job, Maths
+from streamnb.models.kernels import JOINT, NOTHING, PROBABILITIES
+
+Event = Mapping[Any, Any]
+Label = Any
+_ONLY_ROW = np.zeros(1, np.intp)
+
+
+class Model(base.Classifier):
+    """A classifier on shared counts. A refused call changes nothing, and threads may share one."""
+
+    _maths: ClassVar[Maths]
+    kinds: ClassVar[tuple[str, ...]] = KINDS
+    """The kinds of feature that the model takes."""
+    _fixed_kind: ClassVar[int | None] = None
+    _flatten: ClassVar[bool] = True
+    confidence: float | None = None
+    """How likely a prediction must be for an unlabelled event to be learnt. None is never."""
+
+    def _start(
+        self,
+        features: Mapping[Any, str] | None,
+        half_life: float | None,
+        limits: Limits | None,
+        **settings: Any,
+    ) -> None:
+        self.features = None if features is None else dict(features)
+        self.half_life, self.limits = half_life, limits
+        for name, kind in (features or {}).items():
+            check_choice(f"the kind of {quote(name)} in {self}", kind, self.kinds)
+        if half_life is not None:
+            settings["fade_rate"] = math.log(2) / check_range("half_life", half_life, lowest=1e-3)
+        limits = limits or Limits()
+        settings |= {"magnitude": limits.magnitude, "max_values": limits.values or 0}
+        schema = Schema(self.features or {}, self._fixed_kind, limits)
+        self.engine = Engine(self._maths, settings, schema, self._flatten)
+
+    def learn_one(self, x: Event, y: Label, w: float = 1.0) -> None:
+        """Learn that event `x` has label `y`, as if it came `w` times."""
+        engine = self.engine
+        with engine.lock:
+            store, unpack = engine.store, engine.unpack
+            try:
+                learnt = engine.one.call(
+                    store.counts, engine.scratch, unpack.buffers, unpack.reading,
+                    pack(x), store.class_index[y], float(+w), engine.answer,
+                )  # fmt: skip
+            except (KeyError, *PACKING_ERRORS):
+                learnt = -1
+            if learnt < 0:
+                batch, label = self._batch_of(x), self._checked_label(y)
+                batch.rows["weight"] = _weights(w, 1)
+                self.run(batch, Job(_refuse, NOTHING), (_ONLY_ROW, [label]))
+
+    def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Label, float]:
+        """Each class's probability. Empty until a label has been learnt."""
+        engine = self.engine
+        with engine.lock:
+            store, unpack = engine.store, engine.unpack
+            try:
+                n_classes = engine.one.call(
+                    store.counts, engine.scratch, unpack.buffers, unpack.reading,
+                    pack(x), UNLABELLED, 1.0, engine.answer,
+                )  # fmt: skip
+            except PACKING_ERRORS:
+                n_classes = -1
+            if n_classes < 0:
+                return self._answer_one(x, PROBABILITIES)
+            return dict(zip(store.class_index, engine.answer_view))  # noqa: B905
+
+    def predict_one(self, x: Event, **kwargs: Any) -> Label:
+        """The likeliest class, or None until a label has been learnt. Ties go to the lowest."""
+        with self.engine.lock:
+            probabilities = self.predict_proba_one(x)
+            return max(self.engine.store.ranked, key=probabilities.__getitem__, default=None)
+
+    def joint_log_likelihood(self, x: Event) -> dict[Label, float]:
+        """log P(x, class) for each class."""
+        with self.engine.lock:
+            return self._answer_one(x, JOINT)
+
+    def explain_one(self, x: Event) -> dict[Hashable, float]:
+        """Shares of the log-odds of the predicted class against the next best, largest first.
+
+        There is one for each feature, one for each token as "field:token", and one for "(prior)".
+        """
+        with self.engine.lock:
+            predicted, batch = self.predict_one(x), self._batch_of(x)
+            self.run(batch, Job(_refuse, explain=True, favoured=predicted))
+            decisions = np.array([self.engine.store.class_index.get(predicted, UNLABELLED)])
+            return dict(explanations.shares(self.engine, batch, decisions)).get(0, {})
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn every row, or none if one is refused. `w` is one weight, or one for each row."""
+        self._answer_many(Table(X), NOTHING, y, w)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A column of probabilities for each of `classes_`, in the kind of table that `X` is."""
+        table = Table(X)
+        return table.by_class(*self._answer_many(table, PROBABILITIES))
+
+    def predict_many(self, X: Any) -> Any:
+        table = Table(X)
+        probabilities, classes = self._answer_many(table, PROBABILITIES)
+        if not classes:
+            return table.labels(np.zeros(len(probabilities), np.intp), [None])
+        return table.labels(probabilities.argmax(axis=1), classes)
+
+    def joint_log_likelihood_many(self, X: Any) -> Any:
+        table = Table(X)
+        return table.by_class(*self._answer_many(table, JOINT))
+
+    def predict_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
+        """Each row's probabilities from just before it was learnt; 0 for a class not yet met."""
+        table = Table(X)
+        return table.by_class(*self._answer_many(table, PROBABILITIES, y, w))
+
+    def run(
+        self,
+        batch: Batch,
+        job: Job,
+        labels: tuple[Array, Sequence[Hashable | None]] | None = None,
+    ) -> Answers:
+        """The call beneath all the others, for code that makes its own batches."""
+        with self.engine.lock:
+            return self.engine.process(batch, job, labels, self.confidence if labels else None)
+
+    @property
+    def classes_(self) -> list[Label]:
+        """The classes, in sorted order."""
+        return list(self.engine.store.ranked)
+
+    @property
+    def n_learnt(self) -> int:
+        """How many labelled events the model has learnt."""
+        return int(self.engine.store.state["n_learnt"])
+
+    @property
+    def class_counts(self) -> Mapping[Label, float]:
+        store = self.engine.store
+        return views.by_class(store, store.counts.by_class[0])
+
+    @property
+    def feature_counts(self) -> Mapping[Any, Any]:
+        """`[feature][value][class]`; in the three models of token counts, `[token][class]`."""
+        return self.engine.view(views.value_counts)
+
+    @property
+    def feature_moments(self) -> Mapping[Any, Mapping[Label, views.Moments]]:
+        """`[feature][class]` is the weight, mean and population variance of a numeric feature."""
+        return self.engine.view(views.moments)
+
+    def describe_features(self) -> dict[Hashable, views.Feature]:
+        return views.features(self.engine.store)
+
+    def p_class(self, c: Label) -> float:
+        """The share of the learnt weight that class `c` has."""
+        return self.class_counts[c] / sum(self.class_counts.values())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, atomically and durably. `streamnb.load` reads it."""
+        from streamnb.storage import dumps
+
+        data = dumps(self)
+        with model_file.replacing(path) as file:
+            file.write(data)
+
+    def _batch_of(self, x: Event) -> Batch:
+        return self.engine.unpack(b"\x91" + pack_event(x), 1)  # a list of one
+
+    def _answer_one(self, x: Event, wanted: int) -> dict[Label, float]:
+        answers = self.run(self._batch_of(x), Job(_refuse, wanted))
+        return dict(zip(answers.classes, answers.values[0].tolist(), strict=True))
+
+    def _answer_many(
+        self, table: Table, wanted: int, y: Any = ..., w: Any = 1.0
+    ) -> tuple[Array, list[Label]]:
+        with self.engine.lock:
+            store = self.engine.store
+            batch = table.batch(self.engine.unpack, zeros_matter=not store.state["pooled"])
+            labels = None
+            if y is not ...:
+                indices, distinct = encode_labels(y, len(batch.rows))
+                for index, label in enumerate(distinct):
+                    try:
+                        distinct[index] = self._checked_label(label)
+                    except InputError as error:
+                        refuse_row(int(np.argmax(indices == index)), str(error))
+                labels, batch.rows["weight"] = (indices, distinct), _weights(w, len(batch.rows))
+            values = self.run(batch, Job(refuse_row, wanted), labels).values
+            order = [store.class_index[label] for label in store.ranked]
+            in_order = order == list(range(values.shape[1]))
+            return values if in_order else values.take(order, axis=1), list(store.ranked)
+
+    def _checked_label(self, label: object) -> Hashable | None:
+        label = label.item() if isinstance(label, np.generic) else label
+        if not isinstance(label, Hashable):
+            raise InputError(f"a label must be hashable, got {quote(label)}")
+        if not (label is None or type(label).__name__ == "NAType" or label != label):
+            return label
+        if self.confidence is None:
+            raise InputError(f"the label is missing: got {quote(label)}")
+        return None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__ and name in self._get_params():
+            raise AttributeError(
+                f"{name} is fixed once a model is made: use clone({{{name!r}: ...}})"
+            )
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> Any:
+        with self.engine.lock:
+            return self.parameters(), self.engine.store.export()
+
+    def __setstate__(self, state: Any) -> None:
+        parameters, learnt = state
+        self.__init__(**parameters)  # type: ignore[misc]
+        self.engine.restore(learnt)
+
+    def parameters(self) -> dict[str, Any]:
+        """The arguments that the model was made with."""
+        return {name: getattr(self, name) for name in self._get_params()}
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        clone = super().clone(new_params)
+        if include_attributes:
+            clone.engine.restore(self.engine.store.export())
+        return clone
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        return sum(array.nbytes for array in self.engine.store.counts)
+
+
+def check_range(
+    name: str, value: Any, lowest: float = 0, highest: float = LARGEST_MAGNITUDE
+) -> float:
+    if not (isinstance(value, int | float | np.number) and lowest <= value <= highest):
+        raise ValueError(
+            f"{name} must be a number from {lowest:g} to {highest:g}, got {quote(value)}"
+        )
+    return float(value)
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {quote(value)}")
+
+
+def _refuse(row: int, reason: str) -> NoReturn:
+    raise InputError(reason)
+
+
+def _weights(w: Any, n_rows: int) -> Array:
+    weights = np.asarray(
+        w if np.isscalar(w) or w is None or isinstance(w, np.ndarray) else to_list(w)
+    )
+    if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
+        raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
+    return weights

@@ -1,0 +1,214 @@
+"""Runs batches through a model's kernels, and gives the kernels room when they ask for it."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from streamnb.batches.layout import FINE, FIRST_NEW, UNLABELLED, Array, Batch
+from streamnb.batches.packed import Unpacker
+from streamnb.counts import eviction
+from streamnb.counts.admission import DONE, Admission, Schema
+from streamnb.counts.store import Planes, Store
+from streamnb.counts.terms import CURSOR, TERM, Scratch
+from streamnb.counts.tokens import fold_table
+from streamnb.models.kernels import NOTHING, PROBABILITIES, SCRATCH_FULL, Kernels
+from streamnb.models.tally import TALLY_ROWS
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Maths:
+    """What sets one family of models apart."""
+
+    kernels: Kernels
+    planes: Planes = field(default_factory=Planes)
+    work_size: Callable[[Store], int] = lambda _store: 0
+    """How much of `Scratch.work` the kernels need."""
+    recount: Callable[[Store], None] = lambda _store: None
+    """Brings the model's own planes up to date after values are evicted or merged in."""
+
+
+class Job(NamedTuple):
+    """What to do with a batch."""
+
+    refuse: Callable[[int, str], None]
+    """Told each refused row and the reason. If it raises, nothing is learnt."""
+    wanted: int = PROBABILITIES
+    learn: bool = True
+    """When false, labelled rows are checked as if they were to be learnt, and nothing changes."""
+    lenient: bool = False
+    """Whether a refused field counts as missing, where otherwise its row is refused."""
+    explain: bool = False
+    favoured: Hashable | None = None
+    """The class whose odds to explain, if not the likeliest."""
+
+
+class Answers(NamedTuple):
+    values: Array
+    """[row, class], from before the row was learnt."""
+    labels: Array
+    """The column of the class that each row teaches, or UNLABELLED."""
+    classes: list[Hashable]
+
+
+class Engine:
+    """One model's store, with working space for its kernels. Hold `lock` to use it."""
+
+    def __init__(self, maths: Maths, settings: dict[str, Any], schema: Schema, flatten: bool):
+        self.maths, self.schema = maths, schema
+        self.one = maths.kernels.one
+        self.lock = threading.RLock()
+        self.store = Store(maths.planes, settings)
+        # A dictionary of token counts is a text, and only an event's size limits a text.
+        max_fields = 2**62 if settings.get("pooled") else schema.limits.fields
+        self.unpack = Unpacker(schema.limits.depth, max_fields, flatten)
+        self.scratch = Scratch(
+            np.zeros(1, CURSOR),
+            np.zeros(64, TERM),
+            np.zeros(1024, np.uint8),
+            np.zeros(0, np.uint32),
+            np.zeros((TALLY_ROWS, 0)),
+            np.zeros(0),
+        )
+        self._views: dict[object, tuple[int, object]] = {}
+        self.fit_scratch()
+
+    def fit_scratch(self) -> None:
+        """Size the working space for the store, which Python has changed."""
+        scratch, store = self.scratch, self.store
+        classes, work = store.counts.by_class.shape[1], self.maths.work_size(store)
+        if scratch.tally.shape[1] != classes or len(scratch.work) != work:
+            scratch = scratch._replace(tally=np.zeros((TALLY_ROWS, classes)), work=np.zeros(work))
+            self.answer = np.zeros((1, classes))
+            self.answer_view = self.answer[0].data
+        if store.has_text and not len(scratch.folds):
+            scratch = scratch._replace(folds=fold_table())
+        self.scratch = scratch
+
+    def restore(self, exported: dict[str, Any]) -> None:
+        self.store.restore(exported)
+        self.fit_scratch()
+
+    def view(self, build: Callable[[Store], T]) -> T:
+        """`build(store)`, kept until the model next learns, so that indexing a view is cheap."""
+        with self.lock:
+            n_learnt, view = self._views.get(build, (-1, None))
+            if n_learnt != self.store.state["n_learnt"]:
+                view = build(self.store)
+                self._views[build] = self.store.state["n_learnt"], view
+            return cast(T, view)
+
+    def process(
+        self,
+        batch: Batch,
+        job: Job,
+        labels: tuple[Array, Sequence[Hashable | None]] | None = None,
+        confidence: float | None = None,
+    ) -> Answers:
+        """Test, then train on, each row in turn.
+
+        `labels` is each row's index into a list of distinct labels, where None is no label. With
+        a `confidence`, a row without one is learnt as its prediction if that is at least so likely.
+        """
+        store, cursor, n_rows = self.store, self.scratch.cursor[0], len(batch.rows)
+        before = len(store.names), store.state["n_learnt"]
+        new_labels = self._set_labels(batch, *labels) if labels else []
+        width = min(len(store.class_index) + len(new_labels), self.schema.limits.classes)
+        values = np.zeros((n_rows if job.wanted != NOTHING else 0, width))
+        admission = Admission(store, self.schema, batch, new_labels, job.refuse, job.lenient)
+        batch.unseen[:] = False
+        cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain
+        cursor["favoured"] = store.class_index.get(job.favoured, -1)
+        try:
+            if confidence is not None and job.learn:
+                self._self_train(admission, values, confidence)
+            else:
+                admission.admit(0, n_rows)
+            taught = batch.rows["label"].copy()
+            if not job.learn:
+                batch.rows["label"] = UNLABELLED
+            if confidence is None or not job.learn:
+                self._run(batch, 0, n_rows, job.wanted, values)
+            if confidence is not None and not job.learn:
+                guesses = self._guesses(batch, values, confidence)
+                taught = np.where(taught == UNLABELLED, guesses, taught)
+            return Answers(values, taught, list(store.class_index))
+        finally:
+            cursor["explaining"] = False
+            store.drop_unlearnt(*before)
+            self.fit_scratch()
+
+    def _set_labels(
+        self, batch: Batch, indices: Array, distinct: Sequence[Hashable | None]
+    ) -> list[Hashable]:
+        codes = []
+        new: list[Hashable] = []
+        for label in distinct:
+            code = UNLABELLED if label is None else self.store.class_index.get(label)
+            if code is None:
+                code = FIRST_NEW - len(new)
+                new.append(label)
+            codes.append(code)
+        batch.rows["label"] = np.array(codes, np.int32)[indices]
+        return new
+
+    def _self_train(self, admission: Admission, values: Array, confidence: float) -> None:
+        batch, first = admission.batch, 0
+        rows = batch.rows
+        # An event that is fit to predict but not to learn is simply not learnt.
+        quiet = Admission(self.store, self.schema, batch, [], lambda _row, _reason: None)
+        for row in [*np.flatnonzero(rows["label"] == UNLABELLED).tolist(), len(rows)]:
+            stop = min(row + 1, len(rows))
+            admission.admit(first, stop)
+            self._run(batch, first, stop, PROBABILITIES, values)
+            first = stop
+            if row < stop and values.shape[1] and values[row].max() >= confidence:
+                alone = batch._replace(rows=rows[row:stop])
+                rows["label"][row] = self._guesses(alone, values[row:stop], confidence)[0]
+                if rows["label"][row] != UNLABELLED:
+                    quiet.admit(row, stop)
+                    self._run(batch, row, stop, NOTHING, values)
+                    rows["fault"][row] = FINE
+
+    def _guesses(self, batch: Batch, probabilities: Array, confidence: float) -> Array:
+        """The class of each confident prediction. With one class known, none is."""
+        if self.store.state["n_classes"] < 2:
+            return np.full(len(probabilities), UNLABELLED)
+        confident = (probabilities.max(axis=1) >= confidence) & (batch.rows["weight"] > 0)
+        return np.where(confident, probabilities.argmax(axis=1), UNLABELLED)
+
+    def _run(self, batch: Batch, first: int, stop: int, wanted: int, out: Array) -> None:
+        row = scored_from = first
+        while True:
+            self.fit_scratch()
+            status, row = self.maths.kernels.many.call(
+                self.store.counts, self.scratch, batch, (row, scored_from, stop), wanted, out
+            )
+            if status == DONE:
+                return
+            if status == SCRATCH_FULL:
+                terms, text = _doubled(self.scratch.terms), _doubled(self.scratch.text)
+                self.scratch = self.scratch._replace(terms=terms, text=text)
+            else:
+                self.make_room(*self.scratch.cursor[["new_values", "new_bytes"]][0].item())
+                scored_from = row + 1
+
+    def make_room(self, new_values: int, new_bytes: int) -> None:
+        store, state = self.store, self.store.state
+        if eviction.must_evict(state, new_values):
+            eviction.evict(store)
+            self.maths.recount(store)
+        else:
+            store.reserve(
+                values=state["n_values"] + new_values, spelled=state["n_spelled"] + new_bytes
+            )
+
+
+def _doubled(array: Array) -> Array:
+    larger = np.empty(2 * len(array), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,125 @@
+"""The textbook maths: a smoothed prior, Laplace's rule for values, and Gaussians for numbers."""
+
+import math
+
+from streamnb.batches.keys import U
+from streamnb.batches.layout import Array, Record
+from streamnb.compiling import inlined
+from streamnb.counts.layout import MEAN, VARIANCE, WEIGHT, Counts, blend, fade, is_identifier
+from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.models.tally import LOGS, credit, multiply, multiply_repeatedly
+
+# A feature that varies less than this is constant, and a squared distance stops growing at its
+# inverse. Both keep every log-likelihood finite.
+TINY = 1e-290
+
+
+@inlined
+def smoothed_prior(counts: Counts, scratch: Scratch) -> None:
+    state, total = counts.state[0], 0.0
+    for label in range(state.n_classes):
+        total += counts.by_class[0, label] + state.prior_alpha
+    for label in range(state.n_classes):
+        share = (counts.by_class[0, label] + state.prior_alpha) / total
+        multiply(scratch.tally, label, 1 / state.n_classes if state.uniform_prior else share)
+
+
+@inlined
+def independent_evidence(counts: Counts, terms: Array, scratch: Scratch) -> None:
+    for index in range(len(terms)):
+        term = terms[index]
+        if term.value == NUMBER:
+            _gaussian(counts, term, scratch.tally)
+        else:
+            _laplace(counts, term, scratch.tally)
+        credit(scratch, term)
+
+
+@inlined
+def _laplace(counts: Counts, term: Record, tally: Array) -> None:
+    state, at, row = counts.state[0], U(term.feature), U(max(term.value, 0))
+    feature, seen = counts.features[at], term.value >= 0
+    if feature.distinct == 0 or (state.mute_identifiers and is_identifier(feature)):
+        return
+    if state.alpha == 0 and not seen:
+        return
+    totals_left = fade(state, feature.stamp)
+    counts_left = fade(state, counts.values[row].stamp) if seen else 0.0
+    all_totals = all_counts = 0.0
+    if state.balanced:
+        for label in range(state.n_classes):
+            all_totals += counts.by_feature[at, WEIGHT, label] * totals_left
+            all_counts += counts.by_value[row, 0, label] * counts_left
+    for label in range(state.n_classes):
+        total = counts.by_feature[at, WEIGHT, label] * totals_left
+        count, alpha = counts.by_value[row, 0, label] * counts_left, state.alpha
+        if state.balanced and total > TINY:
+            alpha *= state.n_classes * (total / all_totals)
+        elif state.balanced:  # a class that never had the feature goes by all the classes
+            total, count, alpha = all_totals, all_counts, alpha * state.n_classes
+        room = total + alpha * feature.distinct
+        likelihood = (count + alpha) / room if room > 0 else 1 / feature.distinct
+        multiply_repeatedly(tally, label, likelihood, term.amount)
+
+
+@inlined
+def _gaussian(counts: Counts, term: Record, tally: Array) -> None:
+    state, at = counts.state[0], U(term.feature)
+    feature = counts.features[at]
+    if feature.variance < TINY:
+        return
+    floor = max(state.var_floor * feature.variance, TINY)
+    for label in range(state.n_classes):
+        mean, variance = feature.mean, feature.variance
+        if counts.by_feature[at, WEIGHT, label] > 0:
+            mean = counts.by_feature[at, MEAN, label]
+            variance = counts.by_feature[at, VARIANCE, label]
+        precision = 1 / max(variance, floor)
+        tally[LOGS, label] -= 0.5 * min((term.amount - mean) ** 2 * precision, 1 / TINY)
+        multiply(tally, label, math.sqrt(precision * (0.5 / math.pi)))
+
+
+@inlined
+def count_terms(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: float) -> None:
+    for index in range(len(terms)):
+        term = terms[index]
+        touch_feature(counts, term.feature)
+        if term.value == NUMBER:
+            add_number(counts, term, label, weight)
+        else:
+            add_value(counts, term, label, weight * term.amount)
+
+
+@inlined
+def touch_feature(counts: Counts, at: int) -> None:
+    """Count an arrival, and fade the feature's totals up to now."""
+    state, feature = counts.state[0], counts.features[U(at)]
+    feature.arrivals += 1
+    if state.fade_rate:
+        left, feature.stamp = fade(state, feature.stamp), state.n_learnt
+        feature.weight *= left
+        for label in range(state.n_classes):
+            counts.by_feature[at, WEIGHT, label] *= left
+
+
+@inlined
+def add_value(counts: Counts, term: Record, label: int, weight: float) -> None:
+    state, row = counts.state[0], U(term.value)
+    if state.fade_rate:
+        value = counts.values[row]
+        left, value.stamp = fade(state, value.stamp), state.n_learnt
+        for other in range(state.n_classes):
+            counts.by_value[row, 0, other] *= left
+    counts.by_value[row, 0, U(label)] += weight
+    counts.by_feature[U(term.feature), WEIGHT, U(label)] += weight
+
+
+@inlined
+def add_number(counts: Counts, term: Record, label: int, weight: float) -> None:
+    at, column, sample = U(term.feature), U(label), (weight, term.amount, 0.0)
+    feature, table = counts.features[at], counts.by_feature
+    overall = (feature.weight, feature.mean, feature.variance)
+    feature.weight, feature.mean, feature.variance = blend(overall, sample)
+    table[at, WEIGHT, column], table[at, MEAN, column], table[at, VARIANCE, column] = blend(
+        (table[at, WEIGHT, column], table[at, MEAN, column], table[at, VARIANCE, column]), sample
+    )
