@@ -1,0 +1,102 @@
+"""What each command does with its flags."""
+
+import json
+import logging
+import os
+import threading
+from contextlib import ExitStack, closing
+from typing import Any
+
+import click
+
+from streamnb import load, storage
+from streamnb.batches.layout import as_text
+from streamnb.counts.telling import telling_values
+
+from ..broker import producing
+from ..errors import UsageError
+from ..replaying import replay as replaying
+from ..replaying.outputs import check_distinct, open_outputs
+from ..working.deployment import Deployment
+from ..working.founding import current_model
+from ..working.worker import Worker
+from . import building, display
+from .building import Flags
+
+log = logging.getLogger("streamnb")
+
+
+def replay(flags: Flags) -> None:
+    options, models = building.options(flags), building.models(flags)
+    source = replaying.Source(
+        flags["logs"], building.log_format(flags), flags["labels"], flags["delay"], progress=True
+    )
+    outputs = {name: flags[name] for name in ("out", "rejects", "save")}
+    check_distinct([*source.logs, *source.labels, flags["load"]], outputs)
+    if len(models) > 1 and any(flags[name] for name in ("out", "save")):
+        raise UsageError("--out and --save take one model")
+    first = next(iter(models))
+    with ExitStack() as stack:
+        observers = {first: open_outputs(stack, flags["out"], flags["rejects"])}
+        summaries = replaying.run(source, models, options, observers)
+        if flags["save"]:
+            models[first].save(flags["save"])
+    if flags["json"]:
+        text = json.dumps(summaries[first] | ({"models": summaries} if len(models) > 1 else {}))
+    else:
+        text = display.summaries(summaries)
+    click.echo(text, err="-" in outputs.values())
+
+
+def worker(flags: Flags, stop: threading.Event) -> None:
+    if len(flags["model"]) > 1:
+        raise UsageError("a worker runs one --model")
+    model = (
+        next(iter(building.models(flags).values())) if building.asks_for_a_model(flags) else None
+    )
+    deployment = building.from_flags(Deployment, flags, learn=not flags["no_learn"])
+    Worker(building.connection(flags), deployment, model, building.options(flags)).run(stop)
+
+
+def produce(flags: Flags) -> None:
+    (model,) = building.models(flags).values()
+    reading = replaying.reading_for(model, building.options(flags), building.log_format(flags))
+    with closing(building.connection(flags).open()) as cluster:
+        pace = {"rate": flags["rate"], "keep_pace": flags["keep_pace"]}
+        sent = producing.produce(
+            cluster, flags["logs"], flags["topic"], reading, flags["partitions"], **pace
+        )
+    log.info("sent %s records to %s", f"{sent:,}", flags["topic"])
+
+
+def export(flags: Flags) -> None:
+    check_distinct([], {"output": flags["output"]})
+    with closing(building.connection(flags).open()) as cluster:
+        model = current_model(cluster, flags["group"])
+    model.save(flags["output"])
+    log.info("saved a model of %s events to %s", f"{model.n_learnt:,}", flags["output"])
+
+
+def inspect(flags: Flags) -> None:
+    model = load(flags["file"])
+    recipe = storage.recipe(model)
+    described: dict[str, Any] = {
+        "model": recipe.pop("model"),
+        "limits": recipe.pop("limits"),
+        "parameters": recipe
+        | {"features": {str(name): kind for name, kind in recipe.get("features", ())}},
+        "n_learnt": model.n_learnt,
+        "values": int(model.engine.store.state["n_values"]),
+        "file_bytes": os.path.getsize(flags["file"]),
+        "classes": {as_text(label): model.class_counts[label] for label in model.classes_},
+        "features": {
+            str(name): {
+                key: getattr(feature, key) for key in ("kind", "seen", "distinct", "is_identifier")
+            }
+            for name, feature in model.describe_features().items()
+        },
+        "telling": {
+            as_text(label): values for label, values in telling_values(model.engine.store).items()
+        },
+    }
+    click.echo(json.dumps(described) if flags["json"] else display.description(described))

@@ -1,0 +1,129 @@
+"""Summaries and models as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_MOST_ROWS = 40
+
+
+def printable(text: object) -> str:
+    """A user's text can't move the cursor or start a new line."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def table(rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if at in text_columns else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
+
+
+def decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def summaries(by_model: dict[str, dict[str, Any]]) -> str:
+    first = next(iter(by_model.values()))
+    counts = {name: first[name] for name in ("events", "labelled", "rejected")}
+    counts |= {
+        name: n
+        for name, n in {"tombstones": first["tombstones"], **first.get("late_labels", {})}.items()
+        if n
+    }
+    parts = [
+        ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+        + f" in {first['seconds']:.2f} s"
+    ]
+    if any(summary["labelled"] for summary in by_model.values()):
+        parts.append(_scores(by_model, first))
+    if len(by_model) == 1 and first["classes"]:
+        classes = sorted(first["classes"].items(), key=lambda item: -item[1]["labelled"])
+        rows = [
+            (name, f"{c['labelled']:,}", percent(c["precision"]), percent(c["recall"]))
+            for name, c in classes
+        ]
+        parts.append(_capped(("class", "labelled", "precision", "recall"), rows))
+    by_kind: dict[str, list[str]] = {}
+    for name, kind in first["features"].items():
+        by_kind.setdefault(kind, []).append(name)
+    parts.append("\n".join(f"{kind}: {_some(names)}" for kind, names in by_kind.items()))
+    return "\n\n".join(filter(None, parts))
+
+
+def _scores(by_model: dict[str, dict[str, Any]], first: dict[str, Any]) -> str:
+    measures = ["log_loss", *(["average_precision"] if "average_precision" in first else [])]
+    rejects = (
+        ["rejected"] if len({summary["rejected"] for summary in by_model.values()}) > 1 else []
+    )
+    rows = [["", "accuracy", *(name.replace("_", " ") for name in measures), *rejects]]
+    for name, summary in by_model.items():
+        figures = [decimal(summary[measure]) for measure in measures]
+        rows.append(
+            [name, percent(summary["accuracy"]), *figures, *(f"{summary[r]:,}" for r in rejects)]
+        )
+    for name, accuracy in first["baselines"].items():
+        rows.append(
+            [
+                f"{name.replace('_', ' ')} (baseline)",
+                percent(accuracy),
+                *[""] * len(measures + rejects),
+            ]
+        )
+    return table(rows)
+
+
+def description(model: dict[str, Any]) -> str:
+    parameters = ", ".join(
+        f"{name}={value!r}"
+        for name, value in model["parameters"].items()
+        if value not in (None, {}, [])
+    )
+    head = (
+        f"{model['model']}({printable(parameters)})\n{model['n_learnt']:,} events learnt, "
+        f"{model['values']:,} categories and tokens, {model['file_bytes']:,} bytes on disk"
+    )
+    classes = [
+        (
+            name,
+            f"{count:,.6g}" if count < 1e5 else f"{count:,.0f}",
+            ", ".join(model["telling"].get(name, [])),
+        )
+        for name, count in sorted(model["classes"].items(), key=lambda item: -item[1])
+    ]
+    features = [
+        (
+            name,
+            f["kind"] + " (identifier)" * f["is_identifier"],
+            f"{f['seen']:,}",
+            f"{f['distinct']:,}" if f["distinct"] else "",
+        )
+        for name, f in model["features"].items()
+    ]
+    tables = [
+        _capped(("class", "count", "most telling"), classes, (0, 2)),
+        _capped(("feature", "kind", "seen", "distinct"), features, (0, 1)),
+    ]
+    return "\n\n".join([head, *tables])
+
+
+def _capped(
+    header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: Sequence[int] = (0,)
+) -> str:
+    more = (
+        f"\n... and {len(rows) - _MOST_ROWS:,} more: see --json" if len(rows) > _MOST_ROWS else ""
+    )
+    return table([header, *rows[:_MOST_ROWS]], text_columns) + more
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_ROWS:,} more" if len(names) > _MOST_ROWS else ""
+    return printable(", ".join(names[:_MOST_ROWS])) + more

@@ -1,0 +1,197 @@
+"""The commands and their flags."""
+
+import gc
+import logging
+import signal
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+
+import click
+from click import argument, option
+
+from ..errors import StreamError, UsageError
+from . import flags
+from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="streamnb", prog_name="streamnb")
+def cli() -> None:
+    """Incremental naive Bayes for event streams.
+
+    \b
+    Examples:
+      streamnb replay events.jsonl --save model.snb
+      streamnb produce events.jsonl -b localhost:9092 --topic events
+      streamnb worker -b localhost:9092 --topic events --group scoring
+    """
+
+
+@cli.command()
+@argument("logs", nargs=-1, required=True, type=LOG)
+@option("--out", type=OUTPUT, help="Write the predictions as JSON Lines; - is stdout.")
+@option("--rejects", type=OUTPUT, help="Write every rejected record, with its line and reason.")
+@option("--save", type=click.Path(dir_okay=False), help="Save the model.")
+@option("--json", is_flag=True, help="Print the summary as one JSON object.")
+@option(
+    "--delay",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Hold each label back by N events.",
+)
+@option("--labels", type=LOG, multiple=True, help="A log of late labels to join by id.")
+@option(
+    "--time",
+    metavar="FIELD",
+    help="The field of times, to join late labels in logs that have no timestamps.",
+)
+@flags.model_flags(repeats=True)
+@flags.event_flags
+@flags.format_flags
+def replay(**given: Any) -> None:
+    """Predict, then learn, each event of some logs, and score the predictions.
+
+    A log is JSON Lines, a JSON array, CSV, TSV, Parquet or a recording. It may be gzipped, or - for stdin.
+
+    \b
+    Examples:
+      streamnb replay events.jsonl --out predictions.jsonl --save model.snb
+      streamnb replay payments.csv --categorical zip --positive fraud --threshold 0.2
+    """
+    _commands().replay(given)
+
+
+@cli.command()
+@flags.broker_flags
+@option("--topic", required=True, help="The topic of events.")
+@option("--group", required=True, help="The consumer group, which also names the model.")
+@option("--predictions-topic", metavar="TOPIC", help="[default: GROUP.predictions]")
+@option("--rejects-topic", metavar="TOPIC", help="[default: GROUP.rejects]")
+@option("--no-learn", is_flag=True, help="Only predict, from --load or --follow.")
+@option("--follow", metavar="GROUP", help="Predict from another group's live model.")
+@option("--from-group", metavar="GROUP", help="Start a new group where a stopped one ended.")
+@option(
+    "--start",
+    type=click.Choice(["earliest", "latest"]),
+    help="Where a new group begins.  [default: earliest]",
+)
+@option("--skip-gaps", is_flag=True, help="Go on when unread records have aged out of the topic.")
+@option(
+    "--exit-at-end",
+    is_flag=True,
+    help="Exit once the records that were there at the start are done.",
+)
+@option("--checkpoint-every", type=flags.duration, metavar="TIME", help="[default: 60s]")
+@option(
+    "--checkpoint-dir",
+    type=click.Path(file_okay=False),
+    help="Also keep the last three checkpoints here.",
+)
+@flags.model_flags(repeats=False)
+@flags.event_flags
+def worker(**given: Any) -> None:
+    """Consume, predict, learn and emit, exactly once. SIGTERM commits and exits.
+
+    \b
+    Examples:
+      streamnb worker -b localhost:9092 --topic events --group scoring
+      streamnb worker -b localhost:9092 --topic payments --labels-topic chargebacks --group fraud \\
+          --default-label ok --label-window 7d
+    """
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    _commands().worker(given, stop)
+
+
+@cli.command()
+@argument("logs", nargs=-1, required=True, type=LOG)
+@flags.broker_flags
+@option("--topic", required=True, help="The topic to send to. It is created if missing.")
+@option("--partitions", type=click.IntRange(1), metavar="N", help="For a new topic.  [default: 1]")
+@option("--id", metavar="FIELD", help="The field that keys each record.  [default: id]")
+@option("--label", metavar="FIELD", help="A table's column of classes.  [default: label]")
+@option(
+    "--categorical",
+    metavar="F",
+    multiple=True,
+    help="Send a table's column as text, even if it holds numbers.",
+)
+@option("--rate", type=ABOVE_ZERO, metavar="N", help="Send N records a second.")
+@option("--keep-pace", is_flag=True, help="Send a recording as fast as it was recorded.")
+@flags.format_flags
+def produce(**given: Any) -> None:
+    """Send logs to a topic.
+
+    \b
+    Example:
+      streamnb produce events.csv -b localhost:9092 --topic events --partitions 6
+    """
+    _commands().produce(given)
+
+
+@cli.command()
+@flags.broker_flags
+@option("--group", required=True, help="The group whose model to save.")
+@option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    required=True,
+    help="The model file to write.",
+)
+def export(**given: Any) -> None:
+    """Save a group's current model to a file.
+
+    \b
+    Example:
+      streamnb export -b localhost:9092 --group scoring -o model.snb
+    """
+    _commands().export(given)
+
+
+@cli.command()
+@argument("file", type=EXISTING)
+@option("--json", is_flag=True, help="Print one JSON object.")
+def inspect(**given: Any) -> None:
+    """Show a model's classes, features, kinds and size.
+
+    \b
+    Example:
+      streamnb inspect model.snb
+    """
+    _commands().inspect(given)
+
+
+def _commands() -> ModuleType:
+    gc.disable()
+    from . import commands
+
+    # Events make many short-lived objects and no cycles, so collect rarely.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    gc.enable()
+    return commands
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s", level=logging.CRITICAL)
+    logging.getLogger("streamnb").setLevel(logging.INFO)
+    try:
+        cli(prog_name="streamnb")
+    except UsageError as error:
+        _fail(error, 2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 1)
+    except (StreamError, ValueError) as error:
+        if not type(error).__module__.startswith("streamnb"):
+            raise
+        _fail(error, 1)
+
+
+def _fail(cause: object, code: int) -> None:
+    logging.getLogger("streamnb").error("error: %s", cause)
+    sys.exit(code)

@@ -1,0 +1,1 @@
+"""Log files in every supported format become records."""

@@ -1,0 +1,182 @@
+"""Tables as people save them: finds the header, and turns each row into an event."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain, repeat
+from typing import Any
+
+from streamnb.errors import quote
+
+from ..errors import StreamError
+from ..records import Malformed
+from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks, is_numeral, is_numeric
+from .delimited import NumberedRows, find_dialect, split_rows
+from .json_logs import Numbered
+from .source import Lines, Reading
+
+log = logging.getLogger("streamnb")
+_MOST_TITLE_ROWS = 20
+_SAMPLE = 2000
+
+
+def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numbered]:
+    head = next(blocks)
+    dialect = find_dialect(head.lines)
+    row_blocks = map(
+        _without_blanks, split_rows(chain([head], blocks), dialect, reading.limits.event_bytes)
+    )
+    numbers, rows = next(filter(lambda block: block[0], row_blocks), ([], []))
+    if not rows:
+        return
+    header = reading.form.columns
+    if header is None:
+        at = _header_row(rows, numbers, name, reading)
+        header, numbers, rows = rows[at], numbers[at + 1 :], rows[at + 1 :]
+    reader = _RowReader(header, name, dialect["delimiter"], reading)
+    for block in chain([(numbers, rows)], row_blocks):
+        yield reader.events(*block)
+
+
+def _without_blanks(block: NumberedRows) -> NumberedRows:
+    numbers, rows = block
+    filled = [
+        type(row) is Malformed or (row and (row[0].strip() or "".join(row).strip())) for row in rows
+    ]
+    if all(filled):
+        return block
+    kept = [index for index, is_filled in enumerate(filled) if is_filled]
+    return [numbers[index] for index in kept], [rows[index] for index in kept]
+
+
+def _header_row(rows: list[Any], numbers: list[int], name: str, reading: Reading) -> int:
+    """The header is the row that names the label, or else the first that fills the table's width."""
+    sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:_SAMPLE]]
+    filled = [sum(map(bool, row)) for row in sample[:_MOST_TITLE_ROWS]]
+    label = reading.options.label.casefold()
+    full = [at for at, count in enumerate(filled) if 3 * count > 2 * max(filled)]
+    named = [at for at in full if label in map(str.casefold, sample[at])]
+    at = (named or full or [0])[0]
+    for row, number in zip(rows[: at + 1], numbers, strict=False):
+        if type(row) is Malformed:
+            raise StreamError(f"{name}, line {number}: {row.reason}")
+    body = [row for row in sample[at + 1 :] if len(row) == len(sample[at])]
+    if not named and (cell := _data_among(sample[at], body)):
+        raise StreamError(
+            f"{name}, line {numbers[at]}: {quote(cell)} looks like data, not a column's name: "
+            "name the columns of a file that has no header with --columns"
+        )
+    if at:
+        log.info("%s: the header is on line %d", name, numbers[at])
+    return at
+
+
+def _data_among(header: list[str], body: list[list[str]]) -> str | None:
+    for cell, column in zip(header, zip(*body, strict=True), strict=False):
+        repeats = column.count(cell) > sum(row == header for row in body)
+        if cell and (repeats or (is_numeral(cell) and is_numeric(column))):
+            return cell
+    return None
+
+
+class _RowReader:
+    def __init__(self, header: Sequence[str], name: str, separator: str, reading: Reading) -> None:
+        self._file, self._separator, self._decimal = name, separator, reading.form.decimal
+        self._header = [cell.strip() for cell in header]
+        spelled = {
+            known.casefold(): known for known in reading.known_names if known not in self._header
+        }
+        taken = {known.casefold() for known in reading.known_names if known in self._header}
+        names = [
+            cell if cell.casefold() in taken else spelled.get(cell.casefold(), cell)
+            for cell in self._header
+        ]
+        for column, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise StreamError(f"{name}: {count} columns are named {quote(column)}")
+        self._columns = {
+            at: Column(cell, _role(cell, reading)) for at, cell in enumerate(names) if cell
+        }
+        if "" in names[: max(self._columns, default=0)]:
+            log.info("%s: a column with no name is left out", name)
+
+    def events(self, numbers: list[int], rows: list[Any]) -> Numbered:
+        width, broken = len(self._header), {}
+        if set(map(type, rows)) != {list} or set(map(len, rows)) != {width} or self._header in rows:
+            numbers, rows, broken = self._mended(numbers, rows)
+        if not rows:
+            return [], []
+        by_column = list(zip(*rows, strict=True))
+        cells = {at: list(map(str.strip, by_column[at])) for at in self._columns}
+        self._settle(cells)
+        columns = []
+        for at, column in self._columns.items():
+            try:
+                columns.append(column.values(cells[at]))
+            except AmbiguousNumberError as error:
+                raise StreamError(
+                    f"{self._file}, line {numbers[cells[at].index(str(error))]}: {quote(str(error))} in "
+                    f"{quote(column.name)} may have a decimal mark or a thousands mark: "
+                    "give --decimal . or --decimal ,"
+                ) from None
+            for row, reason in column.strays.items():
+                broken.setdefault(row, Malformed(self._separator.join(rows[row]).encode(), reason))
+        names = [column.name for column in self._columns.values()]
+        events: list[Any] = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+        for row, malformed in broken.items():
+            events[row] = malformed
+        return numbers, events
+
+    def _mended(
+        self, numbers: list[int], rows: list[Any]
+    ) -> tuple[list[int], list[Any], dict[int, Malformed]]:
+        """Drop repeats of the header, and put blanks in the place of rows that don't fit it."""
+        width, named = len(self._header), max(self._columns, default=-1) + 1
+        kept: list[int] = []
+        fitted, broken = [], {}
+        for number, row in zip(numbers, rows, strict=True):
+            if row == self._header:
+                continue
+            if type(row) is Malformed:
+                broken[len(kept)] = row
+            elif len(row) < named or "".join(row[width:]).strip():
+                reason = f"the row has {len(row)} cells, but there are {width} columns"
+                broken[len(kept)] = Malformed(self._separator.join(row).encode(), reason)
+            fitted.append([""] * width if len(kept) in broken else (row + [""] * width)[:width])
+            kept.append(number)
+        return kept, fitted, broken
+
+    def _settle(self, cells: dict[int, list[str]]) -> None:
+        """Decide the kind and decimal mark of the columns that still lack them."""
+        marks = {}
+        for at, column in self._columns.items():
+            if column.numeric is None:
+                column.settle([cell for cell in cells[at] if cell not in MISSING][:_SAMPLE])
+            if column.numeric and column.decimal is None and column.role != "id":
+                joined = "".join(cells[at])
+                marks[at] = decimal_marks(cells[at]) if "." in joined or "," in joined else set()
+        known = {self._columns[at].decimal for at in cells}.union(*marks.values()) - {None}
+        for at, own in marks.items():
+            evidence: set[Any] = own if len(own) == 1 else known
+            if not evidence and self._separator != ";" and "," not in "".join(cells[at]):
+                evidence = {"."} if "." in "".join(cells[at]) else set()
+            self._columns[at].decimal = self._decimal or (
+                min(evidence) if len(evidence) == 1 else None
+            )
+
+
+def _role(name: str, reading: Reading) -> str | None:
+    options = reading.options
+    if name in (options.id, options.label):
+        return "id" if name == options.id else "label"
+    if name == options.weight:
+        return "numeric"
+
+    def named(globs: Sequence[str]) -> bool:
+        return any(
+            name == glob or fnmatchcase(name, glob) or name.startswith(f"{glob}.") for glob in globs
+        )
+
+    unused = named(options.ignore) or (options.only and not named(options.only))
+    return "ignored" if unused and name != reading.form.time else reading.declared_kind(name)

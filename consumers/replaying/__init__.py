@@ -1,0 +1,1 @@
+"""Runs the processing step over recorded logs."""

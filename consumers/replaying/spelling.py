@@ -1,0 +1,86 @@
+"""Catches options that name a field or class that the log doesn't have."""
+
+import logging
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from streamnb import Model
+from streamnb.batches.layout import as_text
+
+from ..errors import UsageError, nearest
+from ..options import Options
+from ..records import Records
+
+log = logging.getLogger("streamnb")
+_SAMPLE = 200
+_MOST_NAMES = 10_000
+
+
+class SpellingCheck:
+    """Looks at events until it has met every field that an option names."""
+
+    def __init__(self, options: Options, model: Model) -> None:
+        self._options, self._model = options, model
+        self._names: dict[str, None] = {}
+        self._was_empty = not model.n_learnt
+        declared = model.engine.schema.declared if self._was_empty else {}
+        # Each glob that no field has matched yet, with its option.
+        self._unmet = {str(glob): kind for glob, kind in declared.items()}
+        for option in ("label", "id", "weight"):
+            if (name := getattr(options, option)) not in (None, option):
+                self._unmet[name] = option
+        self._unmet |= dict.fromkeys(options.only, "only") | dict.fromkeys(options.ignore, "ignore")
+
+    def see(self, records: Records | None) -> None:
+        if records is None or (self._names and not self._unmet):
+            return
+        for value in records.values if self._unmet else records.values[:_SAMPLE]:
+            try:
+                event = self._decoded(value)
+                names = [name for name in _dotted(event, "") if name not in self._names]
+            except Exception:  # noqa: BLE001, S112 (the step has rejected it, with the reason)
+                continue
+            if len(self._names) < _MOST_NAMES:
+                self._names |= dict.fromkeys(names)
+            for glob in list(self._unmet) if names else ():
+                if any(name == glob or fnmatchcase(name, glob) for name in names):
+                    del self._unmet[glob]
+            if not self._unmet and len(self._names) > 1:
+                return
+
+    def _decoded(self, value: Any) -> Any:
+        decoder = self._options.decoder
+        if isinstance(value, dict):
+            return decoder(msgspec.json.encode(value)) if decoder else value
+        return (decoder or msgspec.json.decode)(value)
+
+    def conclude(self, any_label: bool) -> None:
+        options = self._options
+        for glob, option in self._unmet.items():
+            message = f"--{option} {glob!r}: no event has such a field{nearest(glob, self._names)}"
+            # A field that is to be left out may well be absent, and so may labels in a scoring run.
+            if option == "ignore" or (option == "label" and not self._was_empty):
+                log.warning("%s", message)
+            else:
+                raise UsageError(message)
+        if self._was_empty and not any_label:
+            hint = nearest(options.label, self._names.keys() - {options.label})
+            log.warning("no label was learnt: name the field of labels with --label%s", hint)
+        classes = [as_text(label) for label in self._model.classes_]
+        if any_label and options.positive is not None and options.positive not in classes:
+            hint = nearest(options.positive, classes)
+            log.warning("--positive %r: no event has that label%s", options.positive, hint)
+
+
+def _dotted(value: Any, prefix: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _dotted(item, prefix)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield f"{prefix}{name}"
+            if isinstance(inner, dict | list):
+                yield from _dotted(inner, f"{prefix}{name}.")

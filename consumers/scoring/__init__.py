@@ -1,0 +1,1 @@
+"""How well the predictions did, and what looks wrong with the fields."""

@@ -1,0 +1,216 @@
+"""Records become events: an id, a label, a weight and the fields that are features."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import translate
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from streamnb import Limits
+from streamnb.batches.layout import as_text
+from streamnb.errors import quote
+from streamnb.limits import over_limit
+
+from ..options import Options
+from ..records import Malformed
+
+# Ids and labels are repeated in predictions, which must fit in a Kafka message.
+LONGEST_ID, LONGEST_LABEL = 1000, 200
+_decode_json = msgspec.json.Decoder(dict).decode
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
+
+
+@dataclass
+class Events:
+    """One entry for each record. A record that is no event has no fields, label or weight."""
+
+    fields: list[Any]
+    ids: list[Any] = field(default_factory=list)
+    labels: list[str | None] = field(default_factory=list)
+    weights: list[float] | None = None
+    undecodable: dict[int, str] = field(default_factory=dict)
+    refused: dict[int, str] = field(default_factory=dict)
+    tombstones: list[int] = field(default_factory=list)
+
+    def refuse(self, index: int, reason: str) -> None:
+        self.refused.setdefault(index, reason)
+
+    def dropped(self) -> set[int]:
+        return {*self.undecodable, *self.refused, *self.tombstones}
+
+
+class EventReader:
+    def __init__(self, options: Options, limits: Limits) -> None:
+        self._options, self._limits = options, limits
+        self._only, self._ignore = _matcher(options.only), _matcher(options.ignore)
+        self._verdict = lru_cache(maxsize=1 << 16)(self._judge)
+
+    def read(self, values: Sequence[Any]) -> Events:
+        options, events = self._options, Events([])
+        self._decode(values, events)
+        events.ids = _pop(events.fields, options.id)
+        events.labels = _pop(events.fields, options.label)
+        if not set(map(type, events.ids)) <= {type(None), int}:
+            self._check_ids(events)
+        if options.weight is not None:
+            weights = enumerate(_pop(events.fields, options.weight))
+            events.weights = [self._weight(events, index, weight) for index, weight in weights]
+        self._spell_labels(events)
+        if options.only or options.ignore:
+            events.fields = [
+                self._selected(fields, "", 1, not options.only) for fields in events.fields
+            ]
+        for index in events.dropped():
+            events.weights = events.weights or [1.0] * len(values)
+            events.fields[index], events.labels[index], events.weights[index] = {}, None, 0.0
+        return events
+
+    def _decode(self, values: Sequence[Any], events: Events) -> None:
+        decoded, kinds = events.fields, set(map(type, values))
+        if kinds == {dict} and self._options.decoder is None:
+            decoded.extend(map(dict.copy, values))
+            return
+        quick = self._options.decoder is None and kinds == {bytes}
+        quick = quick and max(map(len, values)) <= self._limits.event_bytes
+        remaining = iter(values)
+        while len(decoded) < len(values):
+            try:
+                decoded.extend(map(_decode_json if quick else self._decode_one, remaining))
+            except Exception as error:  # noqa: BLE001 (a user's decoder may raise anything)
+                decoded.append(self._recover(values[len(decoded)], len(decoded), error, events))
+
+    def _decode_one(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, dict):
+            if self._options.decoder is None:
+                return value.copy()
+            value = msgspec.json.encode(value)  # as `produce` would send this row of a table
+        if not isinstance(value, bytes) or len(value) > self._limits.event_bytes:
+            raise ValueError
+        event = (self._options.decoder or _decode_json)(value)
+        if not isinstance(event, dict):
+            raise TypeError(f"it returned {quote(event)}, not a dictionary")
+        return dict(event)
+
+    def _recover(self, value: Any, index: int, error: Exception, events: Events) -> dict[str, Any]:
+        limits = self._limits
+        if value is None:
+            events.tombstones.append(index)
+            return {}
+        if isinstance(value, Malformed):
+            reason = value.reason
+        elif len(value) > limits.event_bytes:
+            reason = over_limit(limits, "event_bytes", f"the record is {len(value)} bytes")
+        elif self._options.decoder is not None:
+            reason = f"the decoder raised {type(error).__name__}: {repr(str(error)[:300])[1:-1]}"
+        elif isinstance(error, RecursionError):
+            reason = over_limit(limits, "depth", "nested too deeply")
+        elif isinstance(error, UnicodeDecodeError):
+            reason = "the record is not UTF-8"
+        elif b"NaN" in value and (mended := _STRING_OR_NAN.sub(_nan_as_null, value)) != value:
+            try:  # Python's json module writes NaN, which JSON lacks
+                return _decode_json(mended)
+            except (ValueError, RecursionError) as further:
+                return self._recover(mended, index, further, events)
+        else:
+            reason = f"not a JSON object: {error}"
+        events.undecodable[index] = reason
+        return {}
+
+    def _check_ids(self, events: Events) -> None:
+        for index, name in enumerate(events.ids):
+            if name is None or (type(name) is str and name.isascii() and len(name) <= LONGEST_ID):
+                continue
+            try:
+                fits = len(msgspec.json.encode(name)) <= LONGEST_ID
+            except (TypeError, ValueError, RecursionError):
+                fits = False
+            if not fits:
+                field, most = quote(self._options.id), LONGEST_ID
+                events.refuse(index, f"field {field}: an id is JSON of at most {most} bytes")
+                events.ids[index] = None
+
+    def _weight(self, events: Events, index: int, weight: object) -> float:
+        if type(weight) in (int, float) and 0 <= weight <= self._limits.magnitude:  # type: ignore[operator]
+            return float(weight)  # type: ignore[arg-type]
+        if weight is not None:
+            field, most = quote(self._options.weight), self._limits.magnitude
+            events.refuse(
+                index, f"field {field}: a weight is from 0 to {most:g}, got {quote(weight)}"
+            )
+        return 1.0
+
+    def _spell_labels(self, events: Events) -> None:
+        labels: list[Any] = events.labels
+        if set(map(type, labels)) <= {str, type(None)} and all(map(_is_label, set(labels))):
+            return
+        for index, label in enumerate(labels):
+            scalar = isinstance(label, str | int | float)
+            labels[index] = (as_text(label) or None) if scalar and label == label else None  # noqa: PLR0124
+            if not (_is_label(labels[index]) and (scalar or label is None)):
+                events.refuse(
+                    index,
+                    f"field {quote(self._options.label)}: a label is a number, a boolean or text of "
+                    f"at most {LONGEST_LABEL} characters, got {quote(label)}",
+                )
+
+    def _selected(self, value: Any, prefix: str, depth: int, chosen: bool) -> Any:
+        """`value` without the fields that are no features. Naming an object names all within it."""
+        if depth > self._limits.depth:
+            return value  # the model refuses it
+        if isinstance(value, list):
+            nested = (item for item in value if chosen or isinstance(item, dict | list))
+            return [self._selected(item, prefix, depth + 1, chosen) for item in nested]
+        if not isinstance(value, dict):
+            return value
+        kept = {}
+        for name, inner in value.items():
+            ignored, named = self._verdict(f"{prefix}{name}" if prefix else name)
+            if ignored:
+                continue
+            if type(inner) is dict or type(inner) is list:
+                kept[name] = self._selected(inner, f"{prefix}{name}.", depth + 1, chosen or named)
+            elif chosen or named:
+                kept[name] = inner
+        return kept
+
+    def _judge(self, name: object) -> tuple[bool, bool]:
+        return self._ignore(str(name)), self._only(str(name))
+
+
+def join_key(name: object) -> str | None:
+    """An id as text, so that 7 and "7" are one event."""
+    if name is None or type(name) is str:
+        return name
+    return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
+
+
+def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    pattern = re.compile("|".join(map(translate, globs)) or "(?!)")
+    return lambda name: name in globs or pattern.match(name) is not None
+
+
+def _is_label(label: str | None) -> bool:
+    return label is None or (
+        0 < len(label) <= LONGEST_LABEL and not re.search("[\ud800-\udfff]", label)
+    )
+
+
+def _nan_as_null(match: re.Match[bytes]) -> bytes:
+    return match[1] or b"null"
+
+
+def _pop(events: list[dict[str, Any]], name: str) -> list[Any]:
+    if "." in name:
+        return [_pop_nested(event, name) for event in events]
+    return [event.pop(name, None) for event in events]
+
+
+def _pop_nested(event: dict[str, Any], name: str) -> Any:
+    outer, _, inner = name.partition(".")
+    if name in event or not isinstance(event.get(outer), dict):
+        return event.pop(name, None)
+    event[outer] = event[outer].copy()
+    return _pop_nested(event[outer], inner)

@@ -1,0 +1,78 @@
+"""Probabilities become decisions, and the predictions that users see."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamnb.batches.layout import Array
+
+from ..options import Options
+from ..records import Records
+
+NO_CLASS = -1
+
+
+class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
+    id: Any
+    prediction: str | None
+    proba: dict[str, float]
+    n_learnt: int
+    unseen: Sequence[str]
+    topic: str | None
+    partition: int | None
+    offset: int
+    explanation: dict[str, float | None] | None = None
+
+
+class Verdicts(NamedTuple):
+    """What the model said of some events, by column."""
+
+    classes: list[str]
+    proba: Array
+    decisions: Array
+    """An index into `classes`, or NO_CLASS."""
+    n_classes: Array
+    """How many of `classes` the model knew at the time."""
+    n_learnt: Array
+    unseen: list[Sequence[str]]
+    explanations: list[Any]
+
+    def taken(self, rows: Sequence[int]) -> "Verdicts":
+        index = np.asarray(rows, np.intp)
+        return Verdicts(
+            self.classes,
+            *(
+                column[index]
+                for column in (self.proba, self.decisions, self.n_classes, self.n_learnt)
+            ),
+            [self.unseen[row] for row in rows],
+            [self.explanations[row] for row in rows],
+        )  # type: ignore[call-arg]
+
+    def predictions(self, ids: Sequence[Any], records: Records) -> list[Prediction]:
+        classes, rows = self.classes, self.proba.tolist()
+        for row in np.flatnonzero(self.n_classes < len(classes)).tolist():
+            del rows[row][self.n_classes[row] :]
+        decisions = map([*classes, None].__getitem__, self.decisions.tolist())
+        proba = map(dict, map(zip, repeat(classes), rows))
+        said = (decisions, proba, self.n_learnt.tolist(), self.unseen)
+        place = (records.topics, records.partitions, records.offsets)
+        return list(map(Prediction, ids, *said, *place, self.explanations))  # type: ignore[arg-type]
+
+
+def decide(
+    proba: Array, n_classes: Array, classes: list[str], order: list[int], options: Options
+) -> Array:
+    """Each row's predicted column. `order` lists the columns as ties are settled."""
+    if not classes:
+        return np.full(len(proba), NO_CLASS)
+    ranked = proba[:, order]
+    if options.threshold is not None and options.positive in classes:
+        column = order.index(classes.index(options.positive))
+        ranked[:, column] = np.where(ranked[:, column] >= options.threshold, 2, -1)
+    if (n_classes < len(classes)).any():
+        ranked[np.array(order) >= n_classes[:, np.newaxis]] = -2
+    return np.where(n_classes > 0, np.array(order)[ranked.argmax(axis=1)], NO_CLASS)

@@ -1,0 +1,104 @@
+"""Runs rows of fields and labels through a model, as events: every label and category is text."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamnb import Model
+from streamnb.batches.layout import UNLABELLED, Array, Batch, as_text, atom_value
+from streamnb.batches.packed import Unpacker, pack_events
+from streamnb.counts.store import rank
+from streamnb.models import explanations
+from streamnb.models.engine import Job
+from streamnb.models.kernels import NOTHING
+
+from ..options import Options
+from .predictions import Verdicts, decide
+
+MOST_UNSEEN = 100
+
+
+class Rows(NamedTuple):
+    fields: Sequence[Any]
+    """For each row a dictionary, or a `msgspec.Raw` of one that is packed already."""
+    labels: Sequence[str | None]
+    weights: Sequence[float] | None = None
+
+
+class Runner:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        limits = model.engine.schema.limits
+        self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
+
+    def check(self, rows: Rows, refuse: Callable[[int, str], None]) -> None:
+        """Tell `refuse` of each row that the model would refuse now."""
+        batch = self._batch(rows, pack_events(rows.fields, refuse, str))
+        self.model.engine.process(batch, Job(refuse, NOTHING, learn=False), self._labels(rows))
+
+    def learn(self, packed: bytes, rows: Rows, refuse: Callable[[int, str], None]) -> None:
+        """Learn a lesson's rows, whatever their faults: a field that conflicts counts as missing."""
+        job = Job(refuse, NOTHING, lenient=True)
+        with self.model.engine.lock:
+            self.model.engine.process(self._batch(rows, packed), job, self._labels(rows))
+
+    def predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, Array]:
+        """Each row's verdict, and the column of the class that it teaches."""
+        model = self.model
+        batch = self._batch(rows, pack_events(rows.fields, job.refuse, str))
+        n_classes, n_learnt = len(model.engine.store.class_index), model.n_learnt
+        if options.explain:
+            favoured = None if options.threshold is None else self._classes().get(options.positive)
+            job = job._replace(explain=True, favoured=favoured)
+        answers = model.run(batch, job, self._labels(rows))
+        classes = [as_text(label) for label in answers.classes]
+        proba = answers.values[:, : len(classes)]
+
+        learnt = answers.labels if job.learn else np.full(len(proba), UNLABELLED)
+        known = np.maximum.accumulate(np.append(n_classes, learnt + 1))[:-1]
+        before = np.cumsum(np.append(n_learnt, learnt != UNLABELLED))[:-1]
+        order = sorted(range(len(classes)), key=lambda column: rank(answers.classes[column]))
+        decisions = decide(proba, known, classes, order, options)
+        shares = self._explanations(batch, decisions, options.explain)
+        unseen = _unseen_fields(batch)
+        return Verdicts(classes, proba, decisions, known, before, unseen, shares), answers.labels
+
+    def _batch(self, rows: Rows, packed: bytes) -> Batch:
+        batch = self._unpack(packed, len(rows.labels))
+        if rows.weights is not None:
+            batch.rows["weight"] = rows.weights
+        return batch
+
+    def _classes(self) -> dict[str | None, Hashable]:
+        """A model made in Python may have classes that aren't text."""
+        return {as_text(label): label for label in self.model.engine.store.class_index}
+
+    def _labels(self, rows: Rows) -> tuple[Array, list[Hashable | None]]:
+        classes = self._classes()
+        distinct = {label: index for index, label in enumerate(dict.fromkeys(rows.labels))}
+        indices = np.fromiter(map(distinct.__getitem__, rows.labels), np.intp, len(rows.labels))
+        return indices, [classes.get(label, label) for label in distinct]
+
+    def _explanations(self, batch: Batch, decisions: Array, most: int) -> list[Any]:
+        explained: list[Any] = [{} if most else None] * len(decisions)
+        if most:
+            for row, shares in explanations.shares(self.model.engine, batch, decisions, most):
+                explained[row] = shares
+        return explained
+
+
+def _unseen_fields(batch: Batch) -> list[Sequence[str]]:
+    unseen: list[Sequence[str]] = [()] * len(batch.rows)
+    cells = np.flatnonzero(batch.unseen)
+    if len(cells):
+        atoms = batch.name[cells]
+        _, examples, which = np.unique(batch.atoms["key"][atoms], True, True)
+        names = [str(atom_value(batch, atom)) for atom in atoms[examples].tolist()]
+        fields = list(map(names.__getitem__, which.tolist()))
+        rows, starts = np.unique(np.searchsorted(batch.rows["stop"], cells, "right"), True)
+        bounds = [*starts.tolist(), len(cells)]
+        for row, start, stop in zip(rows.tolist(), bounds, bounds[1:], strict=False):
+            some = fields[start:stop]
+            unseen[row] = some if len(some) == 1 else list(dict.fromkeys(some))[:MOST_UNSEEN]
+    return unseen

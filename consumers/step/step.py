@@ -1,0 +1,186 @@
+"""Records in; predictions, rejects, scores and a lesson out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamnb import Model
+from streamnb.batches.layout import UNLABELLED, Array
+from streamnb.batches.packed import pack_event
+from streamnb.errors import quote
+from streamnb.models.engine import Job
+
+from ..errors import UsageError
+from ..options import Options
+from ..records import Records, Reject
+from ..scoring.scores import Scored
+from .decoding import EventReader, Events, join_key
+from .predictions import NO_CLASS, Prediction, Verdicts
+from .rows import Rows, Runner
+from .waiting import Delay, Entry, Plan, Waiting
+
+
+@dataclass
+class Outcome:
+    records: Records
+    """The records that got a prediction."""
+    ids: Sequence[Any]
+    verdicts: Verdicts
+    rejects: list[Reject]
+    scored: Scored
+    tally: Counter[str]
+    lesson: Callable[[], Rows]
+    """Gives the rows that were learnt, or are to be."""
+
+    def predictions(self) -> list[Prediction]:
+        return self.verdicts.predictions(self.ids, self.records)
+
+
+class Step:
+    """Test-then-train over records. No result depends on how they are cut into calls."""
+
+    def __init__(self, model: Model, options: Options, late: bool = False, delay: int = 0) -> None:
+        """`late` joins the records of `options.labels_topic` to events; `delay` is in events."""
+        if model.confidence is not None and (late or delay):
+            raise UsageError(
+                "--self-train can't go with late labels: an event would be learnt twice"
+            )
+        self.options, self.runner = options, Runner(model)
+        self.waiting: dict[int | None, Waiting] = defaultdict(lambda: Waiting(options))
+        self._reader = EventReader(options, model.engine.schema.limits)
+        self._late, self._delay = late, Delay(delay) if delay else None
+        self._last_label: str | None = None
+
+    def process(self, records: Records, learn: bool = True) -> Outcome:
+        """Without `learn` the model stays as it is, and the lesson is for its replicas to learn."""
+        events = self._reader.read(records.values)
+        if self._late or self._delay:
+            return self._process_late(records, events, learn)
+        rows = Rows(events.fields, events.labels, events.weights)
+        verdicts, taught = self.runner.predict(rows, Job(events.refuse, learn=learn), self.options)
+        ids, labels, answered = events.ids, events.labels, records
+        lesson = _lesson(rows, taught, verdicts.classes)
+        if dropped := events.dropped():
+            kept = [index for index in range(records.size) if index not in dropped]
+            verdicts, answered = verdicts.taken(kept), records.taken(kept)
+            ids, labels = [ids[index] for index in kept], [labels[index] for index in kept]
+        proba, decisions = verdicts.proba, verdicts.decisions
+        if None in labels:
+            known = np.array([label is not None for label in labels])
+            labels, proba, decisions = list(filter(None, labels)), proba[known], decisions[known]
+        baselines = [self._last_label, *labels]
+        self._last_label = baselines.pop()
+        scored = Scored(verdicts.classes, proba, decisions, labels, baselines)
+        return _outcome(records, events, answered, ids, verdicts, scored, Plan(), lesson)
+
+    def finish(self) -> Outcome:
+        """Learn and score the labels that a delay still holds."""
+        plan, nothing = Plan(), Records.of([])
+        if self._delay:
+            self._delay.release(plan)
+        return self._run_plan(plan, nothing, Events([]), [], learn=True)
+
+    def _process_late(self, records: Records, events: Events, learn: bool) -> Outcome:
+        options, plan, answered = self.options, Plan(), []
+        is_label = [self._late and topic == options.labels_topic for topic in records.topics]
+        fields = [{} if late else some for late, some in zip(is_label, events.fields, strict=True)]
+        self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
+        dropped, weights = events.dropped(), events.weights or [1.0] * records.size
+        for index, (name, label) in enumerate(zip(events.ids, events.labels, strict=True)):
+            if index in dropped:
+                continue
+            if not is_label[index]:
+                answered.append(index)
+                packed = pack_event(fields[index], str)
+            if self._delay:
+                self._delay.event(packed, weights[index], label, plan)
+                continue
+            waiting, key = self.waiting[records.partitions[index]], join_key(name)
+            waiting.advance(records.timestamps[index], plan)
+            if not is_label[index]:
+                waiting.event(key, packed, weights[index], label, plan)
+            elif key is None or label is None:
+                needed = options.id if key is None else options.label
+                events.refuse(index, f"a late label needs the field {quote(needed)}")
+            else:
+                record = records.at(index)
+                if not isinstance(record.value, bytes):
+                    record = record._replace(value=msgspec.json.encode(record.value))
+                waiting.label(key, label, record, plan)
+        return self._run_plan(plan, records, events, answered, learn)
+
+    def _run_plan(
+        self, plan: Plan, records: Records, events: Events, answered: list[int], learn: bool
+    ) -> Outcome:
+        entries, labels = plan.entries, plan.labels
+        rows = Rows([msgspec.Raw(e.fields) for e in entries], labels, [e.weight for e in entries])
+        # Each event passed its check. A kind that was settled since can't take its prediction back.
+        job = Job(lambda _row, _why: plan.tally.update(["conflicts"]), learn=learn, lenient=True)
+        verdicts, taught = self.runner.predict(rows, job, self.options)
+        lesson = _lesson(rows, taught, verdicts.classes)
+
+        emitted, size = verdicts.proba.tobytes(), 8 * len(verdicts.classes)
+        predicted, joined = [], []
+        said = zip(
+            entries, labels, verdicts.decisions.tolist(), verdicts.n_classes.tolist(), strict=True
+        )
+        for row, (entry, label, decision, n_classes) in enumerate(said):
+            if label is None:
+                entry.proba = emitted[row * size : row * size + 8 * n_classes]
+                entry.decision, entry.baseline = decision, self._last_label
+                predicted.append(row)
+            else:
+                self._last_label = label
+                joined.append(entry)
+        scored = _scored_when_emitted(joined, list(filter(None, labels)), verdicts.classes)
+        ids = [events.ids[index] for index in answered]
+        verdicts, kept = verdicts.taken(predicted), records.taken(answered)
+        return _outcome(records, events, kept, ids, verdicts, scored, plan, lesson)
+
+
+def _scored_when_emitted(entries: list[Entry], labels: list[Any], classes: list[str]) -> Scored:
+    size = 8 * len(classes)
+    emitted = b"".join([entry.proba.ljust(size, b"\0")[:size] for entry in entries])
+    proba = np.frombuffer(emitted).reshape(len(entries), len(classes))
+    decisions = np.array([entry.decision for entry in entries], np.intp)
+    decisions[decisions >= len(classes)] = NO_CLASS
+    return Scored(classes, proba, decisions, labels, [entry.baseline for entry in entries])
+
+
+def _lesson(rows: Rows, taught: Array, classes: list[str]) -> Callable[[], Rows]:
+    def select() -> Rows:
+        chosen, weights = np.flatnonzero(taught != UNLABELLED).tolist(), rows.weights
+        return Rows(
+            [rows.fields[row] for row in chosen],
+            [classes[column] for column in taught[chosen].tolist()],
+            weights and [weights[row] for row in chosen],
+        )
+
+    return select
+
+
+def _outcome(
+    records: Records,
+    events: Events,
+    answered: Records,
+    ids: Sequence[Any],
+    verdicts: Verdicts,
+    scored: Scored,
+    plan: Plan,
+    lesson: Callable[[], Rows],
+) -> Outcome:
+    reasons = {index: ("TASK_PUT", why) for index, why in events.refused.items()}
+    reasons |= {index: ("VALUE_CONVERTER", why) for index, why in events.undecodable.items()}
+    rejects = [Reject(records.at(index), *reasons[index]) for index in sorted(reasons)]
+    rejects += plan.rejects
+    tally = plan.tally + Counter(
+        predicted=answered.size,
+        rejected=len(rejects),
+        tombstones=len(events.tombstones),
+        unseen=answered.size - verdicts.unseen.count(()),
+    )
+    return Outcome(answered, ids, verdicts, rejects, scored, tally, lesson)

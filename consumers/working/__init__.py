@@ -1,0 +1,1 @@
+"""The Kafka worker, and the model log through which a group shares one model."""

@@ -1,0 +1,251 @@
+"""Sets up a group's topics and first checkpoint, and checks that a worker belongs in the group."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any
+
+from streamnb import Model, NaiveBayes, storage
+
+from ..broker.interface import (
+    Cluster,
+    Interrupted,
+    Message,
+    Partition,
+    Topic,
+    existing_topics,
+    partitions_of,
+)
+from ..errors import StreamError, UsageError
+from ..options import Options
+from .deployment import Deployment, journal_of, model_log_of
+from .journal import Journal, block
+from .model_log import Charter, Checkpoint
+from .pieces import CHECKPOINT, cut
+from .replica import Replica
+
+_KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# Predictions and rejects carry their event's timestamp, whatever it is.
+_ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1)}
+_GENESIS_SECONDS = 120
+_RETRIES = 3
+
+
+class Group:
+    """A group's topics, as a worker with these settings finds or makes them."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        deployment: Deployment,
+        options: Options,
+        keep_alive: Callable[[], object],
+    ) -> None:
+        self._cluster, self._deployment, self._options = cluster, deployment, options
+        self._keep_alive = keep_alive
+        self.inputs = [deployment.topic, *filter(None, [options.labels_topic])]
+        self.topics = existing_topics(cluster, self.inputs)
+        size = self.topics[deployment.topic].partitions
+        if (other := self.topics[self.inputs[-1]].partitions) != size:
+            raise StreamError(
+                f"topic {deployment.topic!r} has {size} partitions and {self.inputs[-1]!r} has {other}: "
+                "late labels need the same number, with both topics keyed by id"
+            )
+        self.model_log, self.journal = model_log_of(deployment.group), journal_of(deployment.group)
+        for output in (deployment.predictions_topic, deployment.rejects_topic):
+            self._ensure(output, size, _ANY_TIME)
+        self._ensure_log(self.model_log, 1)
+        if options.labels_topic is not None:
+            self._ensure_log(self.journal, size)
+
+    def _ensure(self, name: str, partitions: int, config: dict[str, str]) -> Topic:
+        if name not in self._cluster.topics([name]):
+            self._cluster.create_topic(name, partitions, config)
+        self.topics |= existing_topics(self._cluster, [name])
+        return self.topics[name]
+
+    def _ensure_log(self, name: str, partitions: int) -> None:
+        if (size := self._ensure(name, partitions, _KEEP_EVERYTHING).partitions) != partitions:
+            raise StreamError(
+                f"topic {name!r} has {size} partitions where this group needs {partitions}"
+                + (
+                    ": partitions can't be added to a group with late labels"
+                    if name == self.journal
+                    else ""
+                )
+            )
+        config = self._cluster.topic_config(name)
+        for setting, needed in _KEEP_EVERYTHING.items():
+            if config.get(setting) != needed:
+                raise StreamError(
+                    f"topic {name!r} has {setting}={config.get(setting)}, which would lose records "
+                    f"that the model needs: set it to {needed}"
+                )
+
+    def verify(self) -> None:
+        """Stop if a topic has been deleted or replaced, and note any added partitions."""
+        now = self._cluster.topics(list(self.topics))
+        for name, topic in self.topics.items():
+            if name in now and now[name].id != topic.id:
+                raise _recreated(name)
+        if missing := self.topics.keys() - now.keys():
+            raise MissingTopicError(f"topic {min(missing)!r} has been deleted")
+        grown = [
+            name for name in self.inputs if now[name].partitions != self.topics[name].partitions
+        ]
+        if grown and self._options.labels_topic is not None:
+            raise StreamError(
+                f"partitions were added to topic {grown[0]!r}, so late labels can no longer find "
+                "their events: start a new group with --load from an export"
+            )
+        self.topics = now
+
+    def partitions(self) -> list[Partition]:
+        return [
+            partition
+            for name in self.inputs
+            for partition in partitions_of(name, self.topics[name])
+        ]
+
+    def join(self, replica: Replica, model: Model | None) -> None:
+        """Restore `replica`, founding the group if it is new, and refuse a worker that differs."""
+        deployment, seed = self._deployment, None
+        if deployment.from_group is not None:
+            seed = f"group {deployment.from_group}"
+        elif model is not None and model.n_learnt:
+            seed = f"a file with SHA-256 {hashlib.sha256(storage.dumps(model)).hexdigest()[:16]}"
+        if not replica.restore():
+            # With one id for all, a founder fences its rivals before it looks again.
+            with closing(
+                self._cluster.writer(f"{deployment.group}-genesis", _GENESIS_SECONDS)
+            ) as writer:
+                if not replica.restore():
+                    messages = self._genesis(model, seed)
+                    writer.begin()
+                    writer.send(messages)
+                    writer.commit()
+            replica.await_genesis()
+        self._check(replica, model, seed)
+
+    def _settings(self) -> dict[str, Any]:
+        own = {"topic": self._deployment.topic, "learn": self._deployment.learn}
+        return own | self._options.affecting_the_model()
+
+    def _genesis(self, model: Model | None, seed: str | None) -> list[Message]:
+        edge = "start" if self._deployment.start == "earliest" else "stable"
+        positions = self._cluster.offsets(self.partitions(), edge)  # type: ignore[arg-type]
+        # A group that another program ran goes on from where that one stopped.
+        positions |= self._cluster.group_offsets(self._deployment.group, self.partitions())
+        waiting: list[Message] = []
+        if self._deployment.from_group is not None:
+            model, inherited, waiting = self._inheritance(self._deployment.from_group, model)
+            positions |= {
+                partition: inherited[partition] for partition in inherited.keys() & positions.keys()
+            }
+        ids = {name: self.topics[name].id for name in self.inputs}
+        checkpoint = Checkpoint(
+            0,
+            Charter(self._settings(), ids, seed),
+            [(*partition, offset) for partition, offset in sorted(positions.items())],
+            0,
+            storage.dumps(model or NaiveBayes()),
+        )
+        return waiting + cut((self.model_log, 0), CHECKPOINT, checkpoint.encode())[1]
+
+    def _inheritance(
+        self, old: str, model: Model | None
+    ) -> tuple[Model, dict[Partition, int], list[Message]]:
+        cluster = self._cluster
+        with closing(open_replica(cluster, old, self._keep_alive)) as replica:
+            if cluster.has_members(old):
+                raise StreamError(
+                    f"group {old!r} still has workers: stop them first, so that nothing is learnt twice"
+                )
+            replica.catch_up()
+        for name, known in replica.charter.topic_ids.items():
+            if name in self.inputs and self.topics[name].id != known:
+                raise _recreated(name)
+        waiting = []
+        if (
+            self._options.labels_topic is not None
+            and replica.charter.options["labels_topic"] is not None
+        ):
+            size = self.topics[self.journal].partitions
+            if existing_topics(cluster, [journal_of(old)])[journal_of(old)].partitions != size:
+                raise StreamError(
+                    f"group {old!r} has waiting events for another number of partitions"
+                )
+            for number in range(size):
+                journal = Journal(cluster, journal_of(old), number, self._options, self._keep_alive)
+                waiting += block((self.journal, number), journal.waiting.everything())
+        try:
+            heir = replica.model if model is None else storage.carried_over(replica.model, model)
+        except ValueError as error:
+            raise UsageError(f"--from-group {old}: {error}") from None
+        return heir, replica.positions, waiting
+
+    def _check(self, replica: Replica, model: Model | None, seed: str | None) -> None:
+        charter, group = replica.charter, self._deployment.group
+        ours, theirs = self._settings(), dict(charter.options)
+        if model is not None or charter.seed is None:
+            ours |= flat_recipe(model or NaiveBayes())
+            theirs |= flat_recipe(replica.model)
+        if seed is not None:
+            ours["seed"], theirs["seed"] = seed, charter.seed
+        refuse_differences(
+            ours, theirs, group, f"; to change it, start a new group with --from-group {group}"
+        )
+        for name, known in charter.topic_ids.items():
+            if self.topics[name].id != known:
+                raise _recreated(name)
+
+
+class MissingTopicError(StreamError):
+    """A broker that has just restarted may say so of a topic that exists."""
+
+
+def open_replica(cluster: Cluster, group: str, keep_alive: Callable[[], object] = int) -> Replica:
+    """A replica of a group that this process is no member of."""
+    if not cluster.topics([model_log_of(group)]):
+        raise StreamError(
+            f"group {group!r} has no model: topic {model_log_of(group)!r} does not exist"
+        )
+    return Replica(cluster, model_log_of(group), keep_alive)
+
+
+def current_model(cluster: Cluster, group: str) -> Model:
+    """A group's model after every lesson that has been committed."""
+    with closing(open_replica(cluster, group)) as replica:
+        for _ in range(_RETRIES):
+            with suppress(Interrupted):  # a busy group may trim its log meanwhile
+                replica.catch_up()
+                return replica.model
+        replica.catch_up()
+        return replica.model
+
+
+def flat_recipe(model: Model) -> dict[str, Any]:
+    recipe = storage.recipe(model)
+    limits = {f"limit {name}": limit for name, limit in recipe.pop("limits").items()}
+    return recipe | limits | {"features": dict(model.engine.schema.declared)}
+
+
+def refuse_differences(
+    ours: dict[str, Any], theirs: dict[str, Any], group: str, advice: str = ""
+) -> None:
+    names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    differences = [
+        f"{name.replace('_', '-')} is {ours.get(name)!r} here and {theirs.get(name)!r} there"
+        for name in (["model"] if "model" in names else names)
+    ]
+    if differences:
+        raise StreamError(
+            f"this worker differs from group {group!r}: {'; '.join(differences)}{advice}"
+        )
+
+
+def _recreated(name: str) -> StreamError:
+    return StreamError(
+        f"topic {name!r} was deleted and created again, so the group's positions mean nothing: "
+        "start a new group, with --load from an export to keep the model"
+    )

@@ -1,0 +1,75 @@
+"""Keeps each partition's waiting events in a topic, so that they outlive their worker."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+import msgspec
+import zstandard
+
+from ..broker.interface import Cluster, Message
+from ..options import Options
+from ..step.waiting import Changes, Waiting
+from .pieces import CHANGES, cut
+from .replica import read_entries
+
+_decode = msgspec.msgpack.Decoder(Changes).decode
+
+
+class Journal:
+    """One partition's waiting events, read from their journal."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        number: int,
+        options: Options,
+        keep_alive: Callable[[], object],
+    ) -> None:
+        self._cluster, self._partition = cluster, (topic, number)
+        # Offsets, each with the serial that no entry before it reaches.
+        self._marks: deque[tuple[int, int]] = deque()
+        self._written = Changes([], 0, 0, 0)
+        self._is_marked = True
+        self.waiting = Waiting(options, self._read(keep_alive))
+        self.waiting.keep_journal()
+
+    def _read(self, keep_alive: Callable[[], object]) -> Iterator[Changes]:
+        partition = self._partition
+        start, end = (
+            self._cluster.offsets([partition], edge)[partition] for edge in ("start", "end")
+        )
+        if start == end:
+            return
+        with closing(self._cluster.reader([partition])) as reader:
+            for entry in read_entries(reader, partition, start, end, keep_alive):
+                self._marks.append((entry.offset, self._written.serial))
+                changes = _decode(zstandard.decompress(entry.data))
+                self._written = msgspec.structs.replace(changes, entries=[])
+                yield changes
+
+    def messages(self) -> list[Message]:
+        """The block to commit with the batch that made these changes."""
+        changes = self.waiting.changes()
+        if changes == self._written:
+            return []
+        self._written, self._is_marked = msgspec.structs.replace(changes, entries=[]), False
+        return block(self._partition, changes)
+
+    def trim(self) -> None:
+        """Between transactions, delete the blocks whose every entry has expired."""
+        if self._is_marked:
+            return
+        spent = None
+        while self._marks and self._marks[0][1] <= self._written.oldest:
+            spent = self._marks.popleft()[0]
+        if spent:
+            self._cluster.delete_before(self._partition, spent)
+        end = self._cluster.offsets([self._partition], "end")[self._partition]
+        self._marks.append((end, self._written.serial))
+        self._is_marked = True
+
+
+def block(partition: tuple[str, int], changes: Changes) -> list[Message]:
+    return cut(partition, CHANGES, zstandard.compress(msgspec.msgpack.encode(changes), level=1))[1]

@@ -1,0 +1,203 @@
+"""A group's model, as got by learning the lessons in its model log, in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from streamnb import Model, storage
+
+from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition, Reader
+from ..errors import StreamError
+from ..step.rows import Rows, Runner
+from .model_log import Charter, Checkpoint, Lesson, Span
+from .pieces import CHECKPOINT, Assembler, Entry
+
+_POLL = 0.02
+_MOST = 500
+
+
+@dataclass
+class Backlog:
+    """What a restore would have to learn after the newest checkpoint."""
+
+    lessons: int = 0
+    bytes: int = 0
+    n_learnt: int = 0
+    """The model's count at that checkpoint."""
+
+
+class Replica:
+    charter: Charter
+    runner: Runner
+
+    def __init__(
+        self, cluster: Cluster, topic: str, keep_alive: Callable[[], object] = int
+    ) -> None:
+        """`keep_alive` is called often during long reads, and may raise to end them."""
+        self.partition: Partition = (topic, 0)
+        self.positions: dict[Partition, int] = {}
+        """The next offset of each input partition."""
+        self.conflicts = 0
+        """Fields that were learnt as missing, and rows dropped for a class over the limit."""
+        self.checkpoints: list[int] = []
+        """The positions of the newest two that were read whole."""
+        self.backlog = Backlog()
+        self.is_stale = True
+        """Whether the model may differ from what the log gives, and so must be restored."""
+        self._cluster, self._keep_alive = cluster, keep_alive
+        self._reader = cluster.reader([self.partition])
+        self._assembler = Assembler()
+        self._ahead: deque[bytes] = deque()
+
+    @property
+    def model(self) -> Model:
+        return self.runner.model
+
+    def restore(self) -> bool:
+        """Go back to the newest checkpoint. False if the group has none yet."""
+        self.is_stale = True
+        start = self._offset("start")
+        newest, positions, has_entries = None, set(), False
+        entries = read_entries(
+            self._reader, self.partition, start, self._offset("stable"), self._keep_alive
+        )
+        try:
+            for entry in entries:
+                has_entries = True
+                if entry.kind == CHECKPOINT:
+                    checkpoint = Checkpoint.decode(entry.data)
+                    positions.add(checkpoint.position)
+                    if newest is None or checkpoint.position > newest.position:
+                        newest = checkpoint
+        except OutOfRangeError:
+            raise Interrupted("the model log was trimmed during a restore") from None
+        if newest is None and not (start or has_entries):
+            return False
+        if newest is None or newest.position < start:
+            raise StreamError(
+                f"topic {self.partition[0]!r} has lost records that the model needs: "
+                "start a new group with --load from a saved model"
+            )
+        self.charter, self.conflicts = newest.charter, newest.conflicts
+        self.runner = Runner(storage.loads(newest.model))
+        self.positions = {(topic, number): offset for topic, number, offset in newest.positions}
+        self.checkpoints, self.backlog = (
+            sorted(positions)[-2:],
+            Backlog(n_learnt=self.model.n_learnt),
+        )
+        self._reader.seek(self.partition, newest.position)
+        self._assembler, self._ahead, self.is_stale = Assembler(), deque(), False
+        return True
+
+    def await_genesis(self) -> None:
+        """A transaction shows a moment after its commit returns."""
+        while not self.restore():
+            self._keep_alive()
+
+    def catch_up(self) -> None:
+        """Learn every lesson whose transaction has begun, waiting for those still open.
+
+        The `read_committed` end would not do: it hides committed lessons behind an open one.
+        """
+        if self.is_stale and not self.restore():
+            raise StreamError(f"topic {self.partition[0]!r} holds no model yet")
+        end = self._offset("end")
+        while self._reader.position(self.partition) < end:
+            self._read(_POLL)
+            self._keep_alive()
+
+    def follow(self) -> None:
+        """Learn the lessons that have arrived, without waiting for more."""
+        if self.is_stale:
+            self.catch_up()
+        while self._read(0):
+            self._keep_alive()
+
+    def learnt_already(self, name: bytes, spans: list[Span]) -> None:
+        """Note a committed lesson that the model learnt as it predicted."""
+        self._ahead.append(name)
+        self._advance(spans)
+
+    def settle(self) -> None:
+        """Read back the lessons that were learnt already."""
+        while self._ahead:
+            self._read(_POLL)
+            self._keep_alive()
+
+    def checkpoint(self) -> Checkpoint | None:
+        """The model as it stands, unless that is at no exact position in the log."""
+        if self.is_stale or self._ahead or self._assembler.is_within_lesson:
+            return None
+        positions = [(*partition, offset) for partition, offset in sorted(self.positions.items())]
+        position, model = self._reader.position(self.partition), storage.dumps(self.model)
+        return Checkpoint(position, self.charter, positions, self.conflicts, model)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _offset(self, edge: str) -> int:
+        return self._cluster.offsets([self.partition], edge)[self.partition]  # type: ignore[arg-type]
+
+    def _read(self, timeout: float) -> bool:
+        try:
+            fetched = self._reader.poll(timeout, _MOST)
+        except OutOfRangeError:
+            self.is_stale = True
+            raise Interrupted("the model log was trimmed past this replica") from None
+        self.is_stale = True  # until all that was fetched is learnt
+        for records in fetched.values():
+            for entry in self._assembler.entries(records):
+                (self._note_checkpoint if entry.kind == CHECKPOINT else self._learn)(entry)
+        self.is_stale = False
+        return bool(fetched)
+
+    def _note_checkpoint(self, entry: Entry) -> None:
+        position = Checkpoint.decode(entry.data).position
+        if position > self.checkpoints[-1]:
+            self.checkpoints = [self.checkpoints[-1], position]
+            self.backlog = Backlog(n_learnt=self.model.n_learnt)
+
+    def _learn(self, entry: Entry) -> None:
+        self.backlog.lessons += 1
+        self.backlog.bytes += len(entry.data)
+        if self._ahead:
+            if self._ahead.popleft() != entry.name:
+                raise Interrupted("another worker's lesson came before this one's own")
+            return
+        lesson = Lesson.decode(entry.data)
+        if self._is_new(lesson.spans):
+            if lesson.labels:
+                self.runner.learn(
+                    lesson.rows, Rows((), lesson.labels, lesson.weights), self._conflict
+                )
+            self._advance(lesson.spans)
+
+    def _is_new(self, spans: list[Span]) -> bool:
+        known = [self.positions.get(span[:2], span.start) for span in spans]
+        if all(span.stop <= position for span, position in zip(spans, known, strict=True)):
+            return False
+        for span, position in zip(spans, known, strict=True):
+            if span.start != position and not (span.after_gap and span.start > position):
+                raise StreamError(
+                    f"topic {self.partition[0]!r} has a gap: {span.topic} partition {span.partition} "
+                    f"was learnt up to offset {position}, but the next lesson starts at {span.start}"
+                )
+        return True
+
+    def _advance(self, spans: list[Span]) -> None:
+        self.positions |= {(span.topic, span.partition): span.stop for span in spans}
+
+    def _conflict(self, row: int, reason: str) -> None:
+        self.conflicts += 1
+
+
+def read_entries(
+    reader: Reader, partition: Partition, start: int, stop: int, keep_alive: Callable[[], object]
+) -> Iterator[Entry]:
+    assembler = Assembler()
+    reader.seek(partition, start)
+    # Transaction markers take up offsets, so the end is a position and never a record.
+    while reader.position(partition) < stop:
+        for records in reader.poll(_POLL, _MOST).values():
+            yield from assembler.entries(records)
+        keep_alive()
