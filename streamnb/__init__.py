@@ -3,7 +3,14 @@
 from streamnb.errors import InputError, MergeError, ModelFileError
 from streamnb.limits import Limits
 from streamnb.models.base import Model
+from streamnb.models.bernoulli import BernoulliNB
+from streamnb.models.categorical import CategoricalNB
+from streamnb.models.complement import ComplementNB
+from streamnb.models.gaussian import GaussianNB
+from streamnb.models.multinomial import MultinomialNB
 from streamnb.models.naive import NaiveBayes
+from streamnb.models.normal import NormalBayes
+from streamnb.models.self_training import SelfTraining
 from streamnb.storage import load
 
 __all__ = [
@@ -12,6 +19,13 @@ __all__ = [
     "MergeError",
     "Model",
     "ModelFileError",
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "GaussianNB",
+    "MultinomialNB",
     "NaiveBayes",
+    "NormalBayes",
+    "SelfTraining",
     "load",
 ]

@@ -1,6 +1,7 @@
 """Turns models into the bytes of a model file, and back."""
 
 import dataclasses
+import inspect
 import os
 from collections.abc import Hashable
 from pathlib import Path
@@ -12,13 +13,27 @@ import numpy as np
 from streamnb import model_file
 from streamnb.batches.layout import frozen
 from streamnb.batches.packed import PACKING_ERRORS
+from streamnb.counts.rebasing import rebase
 from streamnb.errors import ModelFileError, quote
 from streamnb.limits import Limits
 from streamnb.models.base import Model
+from streamnb.models.bernoulli import BernoulliNB
+from streamnb.models.categorical import CategoricalNB
+from streamnb.models.complement import ComplementNB
+from streamnb.models.gaussian import GaussianNB
+from streamnb.models.multinomial import MultinomialNB
 from streamnb.models.naive import NaiveBayes
+from streamnb.models.normal import NormalBayes
+from streamnb.models.self_training import SelfTraining
 
 MODELS: dict[str, type[Model]] = {
     "naive": NaiveBayes,
+    "normal": NormalBayes,
+    "categorical": CategoricalNB,
+    "gaussian": GaussianNB,
+    "multinomial": MultinomialNB,
+    "bernoulli": BernoulliNB,
+    "complement": ComplementNB,
 }
 """Every model, by its name in model files and on the command line."""
 
@@ -56,9 +71,12 @@ def loads(data: bytes) -> Model:
 
 def recipe(model: Model) -> dict[str, Any]:
     """A model's name and parameters as plain data, from which `build` makes a new one."""
+    if isinstance(model, SelfTraining):
+        return recipe(model.model) | {"self_train": model.confidence}
     name = next(name for name, kind in MODELS.items() if isinstance(model, kind))
     plain: dict[str, Any] = {"model": name}
-    for parameter, value in model.parameters().items():
+    for parameter in inspect.signature(MODELS[name]).parameters:
+        value = getattr(model, parameter)
         if parameter == "limits":
             value = dataclasses.asdict(value or Limits())
         elif parameter == "features":
@@ -70,12 +88,33 @@ def recipe(model: Model) -> dict[str, Any]:
 def build(plain: dict[str, Any]) -> Model:
     parameters = dict(plain)
     kind = MODELS[parameters.pop("model")]
-    parameters.pop("self_train", None)
+    if (threshold := parameters.pop("self_train", None)) is not None:
+        return SelfTraining(build(plain | {"self_train": None}), threshold)
     limits = Limits(**parameters["limits"])
     parameters["limits"] = None if limits == Limits() else limits
     if "features" in parameters:
         parameters["features"] = {frozen(name): to for name, to in parameters["features"]} or None
     return kind(**parameters)
+
+
+def carried_over(old: Model, new: Model) -> Model:
+    """`new`, an empty model of the same kind as `old`, with what `old` has learnt.
+
+    A feature that `new` declares as another kind starts afresh.
+    """
+    if recipe(old)["model"] != recipe(new)["model"]:
+        raise ValueError(
+            f"the counts of {recipe(old)['model']} mean nothing to {recipe(new)['model']}"
+        )
+    heir, source = new.clone(), old.clone(include_attributes=True).engine.store
+    rebase(source, heir.engine.schema)
+    if len(source.class_index) > heir.engine.schema.limits.classes:
+        raise ValueError(
+            f"the model has {len(source.class_index)} classes, more than the new limit"
+        )
+    heir.engine.restore(source.export())
+    heir.engine.maths.recount(heir.engine.store)
+    return heir
 
 
 def _survives(label: Hashable) -> bool:

@@ -32,10 +32,14 @@ def must_evict(state: Record, new_values: int) -> bool:
 
 
 def evict(store: Store) -> None:
-    """Forget the rarest values, down to three quarters of the cap, as if they were never seen."""
+    """Forget the rarest values, down to three quarters of the cap."""
+    keep_values(store, _most_frequent(store))
+
+
+def keep_values(store: Store, kept: Array) -> None:
+    """Forget the values that `kept` doesn't mark, as if they had been missing."""
     used = store.used()
     values, features, by_value = used["values"], used["features"], used["by_value"]
-    kept = _most_frequent(store)
     owners = values["feature"][~kept]
     lost = np.bincount(owners, minlength=len(features))
     features["distinct"] -= lost
@@ -62,10 +66,12 @@ def _most_frequent(store: Store) -> Array:
     used = store.used()
     values = used["values"]
     weights = used["by_value"][:, 0].sum(axis=1) * store.faded(values)
-    # Among equals, the feature with the most values loses its oldest first: a stray identifier
-    # then pushes out only its own.
-    crowding = used["features"]["distinct"].astype(np.int32)[values["feature"]]
-    order = np.lexsort((-crowding, weights))[::-1][: _cap(store.state) * 3 // 4]
+    # Among equals, the feature whose values repeat least loses its oldest first: a stray
+    # identifier then pushes out only its own.
+    features = used["features"]
+    repeats = features["arrivals"] / np.maximum(features["distinct"] + features["evicted"], 1)
+    order = np.lexsort((repeats.astype(np.float32)[values["feature"]], weights))
+    order = order[::-1][: _cap(store.state) * 3 // 4]
     fits = np.cumsum(values["size"][order]) <= _most_spelled(store.state) * 3 // 4
     kept = np.zeros(len(values), np.bool_)
     kept[order[fits]] = True

@@ -14,8 +14,9 @@ from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
 from streamnb.batches.tables import Table, encode_labels, refuse_row, to_list
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
+from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import KINDS
-from streamnb.errors import InputError, quote
+from streamnb.errors import InputError, MergeError, quote
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.models import explanations
 from streamnb.models.engine import Answers, Engine, Job, Maths
@@ -50,10 +51,13 @@ class Model(base.Classifier):
             check_choice(f"the kind of {quote(name)} in {self}", kind, self.kinds)
         if half_life is not None:
             settings["fade_rate"] = math.log(2) / check_range("half_life", half_life, lowest=1e-3)
-        limits = limits or Limits()
+        limits = self._fitted(limits or Limits())
         settings |= {"magnitude": limits.magnitude, "max_values": limits.values or 0}
         schema = Schema(self.features or {}, self._fixed_kind, limits)
         self.engine = Engine(self._maths, settings, schema, self._flatten)
+
+    def _fitted(self, limits: Limits) -> Limits:
+        return limits
 
     def learn_one(self, x: Event, y: Label, w: float = 1.0) -> None:
         """Learn that event `x` has label `y`, as if it came `w` times."""
@@ -135,6 +139,27 @@ class Model(base.Classifier):
         table = Table(X)
         return table.by_class(*self._answer_many(table, PROBABILITIES, y, w))
 
+    def merge(self, other: "Model") -> None:
+        """Add what `other` has learnt, as if this model had learnt its events too."""
+        from streamnb.storage import recipe
+
+        if not isinstance(other, Model):
+            raise MergeError(f"can't merge a {type(other).__name__}: it is not a streamnb model")
+        ours, theirs = recipe(self), recipe(other)
+        for name in ours:
+            if ours[name] != theirs.get(name) and name not in ("limits", "self_train"):
+                raise MergeError(
+                    f"can't merge: {name} is {ours[name]!r} in one model and {theirs.get(name)!r} in the other"
+                )
+        if self.engine.maths.merge is None or ours["half_life"] is not None:
+            cause = "a half_life" if ours.get("half_life") else "learnt weights"
+            raise MergeError(
+                f"can't merge models with {cause}: what they hold depends on the order of events"
+            )
+        snapshot = other.clone(include_attributes=True)
+        with self.engine.lock:
+            self.engine.merge(snapshot.engine.store)
+
     def run(
         self,
         batch: Batch,
@@ -207,7 +232,14 @@ class Model(base.Classifier):
                     except InputError as error:
                         refuse_row(int(np.argmax(indices == index)), str(error))
                 labels, batch.rows["weight"] = (indices, distinct), _weights(w, len(batch.rows))
-            values = self.run(batch, Job(refuse_row, wanted), labels).values
+            job = Job(refuse_row, wanted)
+            if (
+                labels and self.confidence is not None
+            ):  # it learns row by row, so check them all first
+                self.engine.process(batch, Job(refuse_row, NOTHING, learn=False), labels)
+                batch.atoms["feature"] = ABSENT
+                job = Job(lambda _row, _reason: None, wanted, lenient=True)
+            values = self.run(batch, job, labels).values
             order = [store.class_index[label] for label in store.ranked]
             in_order = order == list(range(values.shape[1]))
             return values if in_order else values.take(order, axis=1), list(store.ranked)
@@ -247,7 +279,8 @@ class Model(base.Classifier):
     ) -> Self:
         clone = super().clone(new_params)
         if include_attributes:
-            clone.engine.restore(self.engine.store.export())
+            with self.engine.lock:
+                clone.engine.restore(self.engine.store.export())
         return clone
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamnb.batches.layout import FINE, FIRST_NEW, UNLABELLED, Array, Batch
 from streamnb.batches.packed import Unpacker
-from streamnb.counts import eviction
+from streamnb.counts import eviction, merging
 from streamnb.counts.admission import DONE, Admission, Schema
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import CURSOR, TERM, Scratch
@@ -30,6 +30,8 @@ class Maths:
     """How much of `Scratch.work` the kernels need."""
     recount: Callable[[Store], None] = lambda _store: None
     """Brings the model's own planes up to date after values are evicted or merged in."""
+    merge: Callable[[Store, Store, Array, Array], None] | None = lambda *_: None
+    """Adds up its own planes, given where the other's features and classes went. None if it can't."""
 
 
 class Job(NamedTuple):
@@ -93,6 +95,14 @@ class Engine:
         self.store.restore(exported)
         self.fit_scratch()
 
+    def merge(self, other: Store) -> None:
+        assert self.maths.merge is not None
+        self.maths.merge(self.store, other, *merging.merge(self.store, other, self.schema.limits))
+        if eviction.must_evict(self.store.state, 0):
+            eviction.evict(self.store)
+        self.maths.recount(self.store)
+        self.fit_scratch()
+
     def view(self, build: Callable[[Store], T]) -> T:
         """`build(store)`, kept until the model next learns, so that indexing a view is cheap."""
         with self.lock:
@@ -118,7 +128,7 @@ class Engine:
         before = len(store.names), store.state["n_learnt"]
         new_labels = self._set_labels(batch, *labels) if labels else []
         width = min(len(store.class_index) + len(new_labels), self.schema.limits.classes)
-        values = np.zeros((n_rows if job.wanted != NOTHING else 0, width))
+        values = np.zeros((0 if job.wanted == NOTHING and confidence is None else n_rows, width))
         admission = Admission(store, self.schema, batch, new_labels, job.refuse, job.lenient)
         batch.unseen[:] = False
         cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain

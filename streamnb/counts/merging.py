@@ -1,0 +1,86 @@
+"""Adds one store's counts to another's."""
+
+import numpy as np
+
+from streamnb.batches.layout import Array
+from streamnb.counts.layout import KINDS, MEAN, VARIANCE, WEIGHT, blend
+from streamnb.counts.store import Store, lay_end_to_end
+from streamnb.errors import MergeError, quote
+from streamnb.limits import Limits, over_limit
+
+
+def merge(store: Store, other: Store, limits: Limits) -> tuple[Array, Array]:
+    """Returns where each of the other's features and classes now is."""
+    _check(store, other, limits)
+    for label in other.class_index:
+        if label not in store.class_index:
+            store.add_class(label)
+    for name, feature in zip(other.names, other.used()["features"], strict=True):
+        if name not in store.names:
+            store.add_feature(name, feature["key"], feature["kind"], feature["declared"])
+    store.state["n_classes"] = len(store.class_index)
+    store.state["n_learnt"] += other.state["n_learnt"]
+    features = np.array([store.names[name] for name in other.names], np.intp)
+    classes = np.array([store.class_index[label] for label in other.class_index], np.intp)
+    store.counts.by_class[0, classes] += other.used()["by_class"][0]
+    _merge_features(store, other, features, classes)
+    _merge_values(store, other, features, classes)
+    return features, classes
+
+
+def _check(store: Store, other: Store, limits: Limits) -> None:
+    for name in store.names.keys() & other.names.keys():
+        ours, theirs = (KINDS[s.counts.features[s.names[name]]["kind"]] for s in (store, other))
+        if ours != theirs:
+            raise MergeError(
+                f"feature {quote(name)} is {ours} in one model and {theirs} in the other"
+            )
+    sizes = {
+        "classes": len(store.class_index.keys() | other.class_index.keys()),
+        "features": len(store.names.keys() | other.names.keys()),
+    }
+    for name, size in sizes.items():
+        if size > getattr(limits, name):
+            raise MergeError(over_limit(limits, name, f"together they have {size} {name}"))
+
+
+def _merge_features(store: Store, other: Store, features: Array, classes: Array) -> None:
+    table, by_feature, theirs = store.counts.features, store.counts.by_feature, other.used()
+    for count in ("arrivals", "evicted"):
+        table[count][features] += theirs["features"][count]
+    moments, planes = ("weight", "mean", "variance"), (WEIGHT, MEAN, VARIANCE)
+    at = np.ix_(features, classes)
+    with np.errstate(invalid="ignore"):  # where neither has any weight
+        overall = blend(
+            tuple(table[moment][features] for moment in moments),  # type: ignore[arg-type]
+            tuple(theirs["features"][moment] for moment in moments),
+        )
+        by_class = blend(
+            tuple(by_feature[:, plane][at] for plane in planes),  # type: ignore[arg-type]
+            tuple(theirs["by_feature"][:, plane] for plane in planes),
+        )
+    for moment, plane, whole, each in zip(moments, planes, overall, by_class, strict=True):
+        table[moment][features] = np.nan_to_num(whole)
+        by_feature[:, plane][at] = np.nan_to_num(each)
+
+
+def _merge_values(store: Store, other: Store, features: Array, classes: Array) -> None:
+    theirs, size, spelled = other.used(), store.state["n_values"], store.state["n_spelled"]
+    keys = store.used()["values"]["key"]
+    _, ours_at, theirs_at = np.intersect1d(keys, theirs["values"]["key"], True, True)
+    is_new = np.ones(len(theirs["values"]), np.bool_)
+    is_new[theirs_at] = False
+    new = theirs["values"][is_new]
+    new["feature"] = features[new["feature"]]
+    spellings = theirs["spellings"][np.repeat(is_new, theirs["values"]["size"])]
+    rows = np.empty(len(is_new), np.intp)
+    rows[theirs_at], rows[is_new] = ours_at, size + np.arange(len(new))
+
+    store.reserve(values=size + len(new), spelled=spelled + len(spellings))
+    store.state["n_values"], store.state["n_spelled"] = size + len(new), spelled + len(spellings)
+    ours = store.used()
+    ours["values"][size:], ours["spellings"][spelled:] = new, spellings
+    ours["by_value"][:, 0][np.ix_(rows, classes)] += theirs["by_value"][:, 0]
+    ours["features"]["distinct"] += np.bincount(new["feature"], minlength=len(ours["features"]))
+    lay_end_to_end(ours["values"])
+    store.index_values()

@@ -1,0 +1,30 @@
+"""Readies counts for a model with other settings."""
+
+import numpy as np
+
+from streamnb.counts.admission import Schema
+from streamnb.counts.eviction import keep_values
+from streamnb.counts.layout import WEIGHT
+from streamnb.counts.store import Store
+
+
+def rebase(store: Store, schema: Schema) -> None:
+    """Fade every count up to now, and empty the features that `schema` gives another kind."""
+    used = store.used()
+    features, values = used["features"], used["values"]
+    if store.state["fade_rate"]:
+        used["by_value"][:, 0] *= store.faded(values)[:, np.newaxis]
+        used["by_feature"][:, WEIGHT::3] *= store.faded(features)[:, np.newaxis, np.newaxis]
+        features["weight"] *= store.faded(features)
+    features["stamp"] = values["stamp"] = store.state["n_learnt"]
+
+    declared = [schema.declared_kind(name) for name in store.names]
+    kinds = np.array(
+        [old if new is None else new for old, new in zip(features["kind"], declared, strict=True)]
+    )
+    if (changed := kinds != features["kind"]).any():
+        keep_values(store, ~changed[values["feature"]])
+        used["by_feature"][changed] = 0
+        for column in ("arrivals", "evicted", "weight", "mean", "variance"):
+            features[column][changed] = 0
+        features["kind"], features["declared"][changed] = kinds, True

@@ -1,0 +1,234 @@
+"""A Gaussian with a full covariance matrix for each class.
+
+Each pair of features keeps its own moments over the rows that had both, so missing values need no
+guess and models merge exactly. A feature that an event lacks is marginalised out.
+"""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from streamnb.batches.layout import Array
+from streamnb.compiling import inlined
+from streamnb.counts.layout import MEAN, NUMERIC, VARIANCE, WEIGHT, Counts, fade
+from streamnb.counts.store import Planes, Store
+from streamnb.counts.terms import Scratch
+from streamnb.limits import Limits
+from streamnb.models.base import Model, check_choice
+from streamnb.models.engine import Maths
+from streamnb.models.kernels import Kernels
+from streamnb.models.likelihoods import TINY, add_number, touch_feature
+from streamnb.models.naive import VAR_FLOOR
+from streamnb.models.tally import LOGS, credit, multiply
+
+# After a feature's own three planes come three for each other feature: their shared weight, its
+# mean over those rows, and their covariance.
+_PLANES = 3
+_COVARIANCE = VARIANCE
+_MOST_FEATURES = 300
+# A class with no more rows than features can't have a covariance of full rank. It borrows this
+# much of each feature's overall variance, divided by its rows.
+_BORROWED = 0.25
+
+
+@inlined
+def _one_term_each(counts: Counts, scratch: Scratch, first: int) -> bool:
+    """Sort the terms by key, so that field order changes nothing. A bag counts as its mean."""
+    terms, cursor = scratch.terms, scratch.cursor[0]
+    stop = first
+    for index in range(first, cursor.term):
+        feature, amount, cell = terms[index].feature, terms[index].amount, terms[index].cell
+        at, key = stop, counts.features[feature].key
+        while at > first and terms[at - 1].key > key:
+            at -= 1
+        if at > first and terms[at - 1].key == key:
+            twin = terms[at - 1]
+            twin.size += 1
+            twin.amount += amount / twin.size - twin.amount / twin.size
+            continue
+        for later in range(stop, at, -1):
+            terms[later] = terms[later - 1]
+        term, stop = terms[at], stop + 1
+        term.feature, term.amount, term.cell, term.key, term.size = feature, amount, cell, key, 1
+    cursor.term = stop
+    return True
+
+
+@inlined
+def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
+    """By the chain rule: each feature's density given those before it, from a Cholesky factor."""
+    state, size, work = counts.state[0], len(terms), scratch.work
+    # The factors are kept, in work[2:], for as long as the model and the fields stay the same.
+    fields = 0
+    for index in range(size):
+        fields = (fields * 1_000_003 + terms[index].feature + 1) % 8_796_093_022_151
+    is_kept = work[0] == state.n_learnt and work[1] == fields
+    work[0], work[1] = state.n_learnt, fields
+    for index in range(size):
+        term, feature = terms[index], counts.features[terms[index].feature]
+        for label in range(state.n_classes):
+            factor = work[2 + label * (size + 1) * size :]
+            row, residuals = factor[index * size :], factor[size * size :]
+            if not is_kept:
+                _factor_row(counts, terms, index, label, factor)
+            residuals[index] = 0.0
+            if row[index] > 0:
+                has_values = counts.by_feature[term.feature, WEIGHT, label] > 0
+                gap = term.amount - (
+                    counts.by_feature[term.feature, MEAN, label] if has_values else feature.mean
+                )
+                for earlier in range(index):
+                    gap -= row[earlier] * residuals[earlier]
+                residuals[index] = min(max(gap * row[index], -1e145), 1e145)
+                scratch.tally[LOGS, label] -= 0.5 * residuals[index] ** 2
+                multiply(scratch.tally, label, row[index] / math.sqrt(2 * math.pi))
+        credit(scratch, term)
+
+
+@inlined
+def _factor_row(counts: Counts, terms: Array, index: int, label: int, factor: Array) -> None:
+    """One row of the factor. Its diagonal is stored inverted, as 0 for a constant feature."""
+    state, size, at = counts.state[0], len(terms), terms[index].feature
+    feature, row = counts.features[at], factor[index * size :]
+    rows = counts.by_feature[at, WEIGHT, label] * fade(state, feature.stamp)
+    variance = feature.variance
+    if counts.by_feature[at, WEIGHT, label] > 0:
+        variance = counts.by_feature[at, VARIANCE, label] * _unbiasing(counts, at, label)
+        variance += _BORROWED * feature.variance / max(rows, 1.0) if rows <= size else 0.0
+    for earlier in range(index):
+        other = factor[earlier * size :]
+        covariance = _covariance(counts, at, terms[earlier].feature, label)
+        for step in range(earlier):
+            covariance -= row[step] * other[step]
+        row[earlier] = covariance * other[earlier]
+        variance -= row[earlier] ** 2
+    floor = max(state.var_floor * feature.variance, TINY)
+    row[index] = 1 / math.sqrt(max(variance, floor)) if feature.variance >= TINY else 0.0
+
+
+@inlined
+def _unbiasing(counts: Counts, at: int, label: int) -> float:
+    """n / (n - 1), but at most 2, since weights and fading make n any number."""
+    rows = counts.by_feature[at, WEIGHT, label] * fade(counts.state[0], counts.features[at].stamp)
+    return rows / (rows - 1) if rows > 2 else 2.0  # type: ignore[no-any-return]
+
+
+@inlined
+def _covariance(counts: Counts, first: int, second: int, label: int) -> float:
+    """As if each missing value were its feature's mean, which keeps the matrix positive."""
+    table, forth, back = counts.by_feature, _PLANES * (second + 1), _PLANES * (first + 1)
+    if not (table[first, forth + WEIGHT, label] > 0 and table[second, back + WEIGHT, label] > 0):
+        return 0.0
+    first_gap = table[first, forth + MEAN, label] - table[first, MEAN, label]
+    second_gap = table[second, back + MEAN, label] - table[second, MEAN, label]
+    overlap = table[first, forth + WEIGHT, label] / table[first, WEIGHT, label]
+    overlap *= table[second, back + WEIGHT, label] / table[second, WEIGHT, label]
+    scale = math.sqrt(
+        overlap * _unbiasing(counts, first, label) * _unbiasing(counts, second, label)
+    )
+    return (table[first, forth + _COVARIANCE, label] + first_gap * second_gap) * scale  # type: ignore[no-any-return]
+
+
+@inlined
+def _blend_pair(
+    ours: tuple[Any, Any, Any, Any], theirs: tuple[Any, Any, Any, Any]
+) -> tuple[Any, Any, Any, Any]:
+    """The weight, two means and covariance of two samples taken together."""
+    total = ours[0] + theirs[0]
+    kept, added = ours[0] / total, theirs[0] / total
+    first_gap, second_gap = theirs[1] - ours[1], theirs[2] - ours[2]
+    covariance = kept * (ours[3] + added * first_gap * second_gap) + added * theirs[3]
+    return total, ours[1] + added * first_gap, ours[2] + added * second_gap, covariance
+
+
+@inlined
+def _learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: float) -> None:
+    state, table = counts.state[0], counts.by_feature
+    for index in range(len(terms)):
+        term = terms[index]
+        at, left = term.feature, fade(state, counts.features[term.feature].stamp)
+        for other in range(state.n_features if state.fade_rate else 0):
+            for column in range(state.n_classes):
+                table[at, _PLANES * (other + 1) + WEIGHT, column] *= left
+        touch_feature(counts, at)
+        add_number(counts, term, label, weight)
+        for earlier in range(index):
+            other = terms[earlier].feature
+            forth, back = _PLANES * (other + 1), _PLANES * (at + 1)
+            means = table[at, forth + MEAN, label], table[other, back + MEAN, label]
+            total, first, second, covariance = _blend_pair(
+                (
+                    table[at, forth + WEIGHT, label],
+                    means[0],
+                    means[1],
+                    table[at, forth + _COVARIANCE, label],
+                ),
+                (weight, term.amount, terms[earlier].amount, 0.0),
+            )
+            table[at, forth + WEIGHT, label] = table[other, back + WEIGHT, label] = total
+            table[at, forth + MEAN, label], table[other, back + MEAN, label] = first, second
+            table[at, forth + _COVARIANCE, label] = table[other, back + _COVARIANCE, label] = (
+                covariance
+            )
+
+
+def _merge_pairs(store: Store, other: Store, features: Array, classes: Array) -> None:
+    def moments(table: Array, rows: Array, columns: Array) -> tuple[Any, Any, Any, Any]:
+        weight, mean, covariance = (
+            table[np.ix_(rows, _PLANES * (rows + 1) + plane, columns)] for plane in range(_PLANES)
+        )
+        return weight, mean, mean.transpose(1, 0, 2), covariance
+
+    table = store.counts.by_feature
+    theirs = moments(other.counts.by_feature, np.arange(len(features)), np.arange(len(classes)))
+    with np.errstate(invalid="ignore"):  # pairs that neither has
+        weight, mean, _, covariance = _blend_pair(moments(table, features, classes), theirs)
+    for plane, merged in enumerate((weight, mean, covariance)):
+        table[np.ix_(features, _PLANES * (features + 1) + plane, classes)] = np.nan_to_num(merged)
+
+
+def _work_size(store: Store) -> int:
+    size = len(store.counts.features)
+    return int(2 + store.counts.by_class.shape[1] * (size + 1) * size)
+
+
+class NormalBayes(Model):
+    """A Bayes classifier for numbers that vary together: a full Gaussian for each class.
+
+    `prior` is "learned", or "uniform" as in OpenCV's NormalBayesClassifier. `half_life` and
+    `limits` are as in `NaiveBayes`, except that it takes 300 features unless `limits` sets another
+    number: its memory grows with their square.
+
+    >>> model = NormalBayes()
+    >>> for a in (-2, -1, 1, 2):
+    ...     model.learn_one({"a": a, "b": a}, "same")
+    ...     model.learn_one({"a": a, "b": -a}, "opposite")
+    >>> model.predict_one({"a": 3, "b": -3})
+    'opposite'
+    """
+
+    kinds = ("numeric",)
+    _fixed_kind = NUMERIC
+    _maths = Maths(
+        Kernels("normal", evidence=_density, learn=_learn, derive=_one_term_each),
+        Planes(by_feature=lambda n_features: _PLANES * (n_features + 1)),
+        work_size=_work_size,
+        merge=_merge_pairs,
+    )
+
+    def __init__(
+        self,
+        prior: Literal["learned", "uniform"] = "learned",
+        *,
+        half_life: float | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        check_choice("prior", prior, ("learned", "uniform"))
+        self.prior = prior
+        self._start(None, half_life, limits, var_floor=VAR_FLOOR, uniform_prior=prior == "uniform")
+
+    def _fitted(self, limits: Limits) -> Limits:
+        is_default = limits.features == Limits.features
+        return dataclasses.replace(limits, features=_MOST_FEATURES) if is_default else limits

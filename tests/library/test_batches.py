@@ -1,0 +1,187 @@
+"""Every kind of input reaches the kernels as the same cells."""
+
+import datetime
+import decimal
+import math
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from streamnb import GaussianNB, InputError, MultinomialNB, NaiveBayes
+from streamnb.batches.layout import atom_value, cell_value
+from streamnb.batches.packed import Unpacker, pack
+from tests.support.models import assert_same_counts, trained
+
+COLUMNS = {
+    "amount": [1.5, None, 3.0, 4.5],
+    "visits": [1, 2, None, 4],
+    "country": ["DE", None, "FR", "DE"],
+    "member": [True, False, True, True],
+}
+NESTED = COLUMNS | {"tags": [["a", "b"], [], None, ["b"]]}
+LABELS = ["no", "yes", "no", "maybe"]
+FRAMES = [
+    (pd.DataFrame, pd.Series),
+    (pl.DataFrame, pl.Series),
+    (pa.table, lambda y: pa.chunked_array([y])),
+]
+
+
+def events_of(columns):
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@pytest.mark.parametrize("columns", [COLUMNS, NESTED])
+@pytest.mark.parametrize(("frame", "series"), FRAMES)
+def test_frames_equal_events_and_come_back_in_kind(frame, series, columns):
+    X, model, events = frame(columns), NaiveBayes(), events_of(columns)
+    model.learn_many(X, series(LABELS))
+    assert_same_counts(model, trained("naive", zip(events, LABELS, strict=True)))
+    proba, predicted = model.predict_proba_many(X), model.predict_many(X)
+    assert (type(proba), type(predicted)) == (type(X), type(series(LABELS)))
+    assert pa.table(proba).to_pylist() == [
+        pytest.approx(model.predict_proba_one(x)) for x in events
+    ]
+    assert np.asarray(predicted).tolist() == [model.predict_one(x) for x in events]
+
+
+def test_pandas_keeps_its_index_and_its_own_types_work():
+    X = pd.DataFrame(COLUMNS, index=list("wxyz")).convert_dtypes().astype({"country": "category"})
+    model = NaiveBayes()
+    assert (
+        list(model.predict_learn_many(X, LABELS).index)
+        == list(model.predict_many(X).index)
+        == list("wxyz")
+    )
+    assert_same_counts(model, trained("naive", zip(events_of(COLUMNS), LABELS, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        np.arange(8.0).reshape(2, 4).T,
+        np.arange(8, dtype=np.float32).reshape(4, 2),
+        np.arange(8, dtype=np.uint8).reshape(4, 2),
+        np.arange(8).reshape(4, 2) + 2**60,
+        np.array([["a", "b"], ["a", "c"]] * 2),
+        np.array([["a", 1.5], [None, 2]] * 2, dtype=object),
+        [["a", 1.5], ["b", 2]] * 2,
+    ],
+)
+def test_arrays_equal_events_with_numbered_fields(X):
+    model, rows = NaiveBayes(), X.tolist() if isinstance(X, np.ndarray) else X
+    model.learn_many(X, np.array(LABELS))
+    assert_same_counts(
+        model, trained("naive", zip(map(dict, map(enumerate, rows)), LABELS, strict=True))
+    )
+    assert model.classes_ == ["maybe", "no", "yes"]
+    first = model.predict_proba_one(dict(enumerate(rows[0])))
+    assert model.predict_proba_many(X)[0].tolist() == [first[label] for label in model.classes_]
+
+
+@pytest.mark.parametrize("kind", [MultinomialNB, GaussianNB])
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_sparse_equals_dense(kind, layout):
+    X, dense, thin = np.array([[1, 0, 2], [0, 3, 0], [0, 0, 0], [4, 0, 1]]), kind(), kind()
+    dense.learn_many(X, LABELS)
+    thin.learn_many(layout(X), LABELS)
+    assert thin.predict_proba_many(layout(X)) == pytest.approx(dense.predict_proba_many(X))
+    assert thin.predict_proba_many(layout(X[1:2])) == pytest.approx(
+        dense.predict_proba_many(X[1:2])
+    )
+
+
+def test_no_rows_is_no_error():
+    model = trained("naive", [({0: 1}, "a")])
+    model.learn_many(np.empty((0, 3)), [])
+    assert model.predict_proba_many(np.empty((0, 3))).shape == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "w", "message"),
+    [
+        (np.ones(3), [1] * 3, 1, "shape"),
+        (np.ones((3, 1)), [1], 1, "3 rows.*1 labels"),
+        (np.ones((3, 1)), [1] * 3, [1], "weight"),
+    ],
+)
+def test_shapes_must_agree(X, y, w, message):
+    with pytest.raises(InputError, match=message):
+        NaiveBayes().learn_many(X, y, w)
+
+
+def test_numpy_dates_and_decimals_are_taken():
+    x = {
+        "a": np.float64(2),
+        "b": np.int8(3),
+        "c": np.str_("x"),
+        "d": np.True_,
+        "e": decimal.Decimal("1.5"),
+        "f": datetime.date(2020, 1, 2),
+        "g": 10**30,
+    }
+    plain = {"a": 2.0, "b": 3, "c": "x", "d": True, "e": 1.5, "f": "2020-01-02", "g": 1e30}
+    assert_same_counts(trained("naive", [(x, np.str_("y"))]), trained("naive", [(plain, "y")]))
+
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats()
+    | st.text(max_size=300)
+    | st.binary(max_size=300)
+)
+values = st.recursive(
+    scalars,
+    lambda inner: (
+        st.lists(inner, max_size=20) | st.dictionaries(st.text(max_size=5), inner, max_size=20)
+    ),
+    max_leaves=40,
+)
+
+
+def cells_of(value, name):
+    if isinstance(value, dict):
+        return [
+            cell
+            for key, inner in value.items()
+            for cell in cells_of(inner, key if name is None else f"{name}.{key}")
+        ]
+    if isinstance(value, list):
+        return [cell for inner in value for cell in cells_of(inner, name)]
+    return (
+        []
+        if value is None or (isinstance(value, float) and math.isnan(value))
+        else [(name, type(value), value)]
+    )
+
+
+@settings(max_examples=200)
+@given(st.lists(st.dictionaries(st.text(max_size=40), values, max_size=20), max_size=4))
+def test_the_reader_finds_every_value_of_any_event(events):
+    batch = Unpacker(64, 10_000, flatten=True)(pack(events), len(events))
+    for event, (start, stop, *_) in zip(events, batch.rows.tolist(), strict=True):
+        found = [
+            (atom_value(batch, batch.name[cell]), cell_value(batch, cell))
+            for cell in range(start, stop)
+        ]
+        assert [(name, type(value), value) for name, value in found] == cells_of(event, None)
+
+
+def test_similar_texts_never_share_a_key():
+    texts = [
+        f"{prefix}{number:0{width}}"
+        for prefix in ("", "user-", "\0")
+        for width in (1, 7, 12)
+        for number in range(40_000)
+    ]
+    model = NaiveBayes()
+    model.learn_many(np.array(texts, object)[:, np.newaxis], [0] * len(texts))
+    assert model.describe_features()[0].distinct == len(set(texts))
