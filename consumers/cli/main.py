@@ -1,7 +1,6 @@
 """The commands and their flags."""
 
 import gc
-import logging
 import signal
 import sys
 import threading
@@ -12,7 +11,7 @@ import click
 from click import argument, option
 
 from ..errors import StreamError, UsageError
-from . import flags
+from . import flags, logs
 from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT
 
 
@@ -102,9 +101,16 @@ def worker(**given: Any) -> None:
           --default-label ok --label-window 7d
     """
     stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    _commands().worker(given, stop)
+    earlier = {
+        number: signal.signal(number, lambda *_: stop.set())
+        for number in (signal.SIGTERM, signal.SIGINT)
+    }
+    try:
+        _commands().worker(given, stop)
+    finally:
+        if not stop.is_set():
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
 
 
 @cli.command()
@@ -167,31 +173,30 @@ def inspect(**given: Any) -> None:
 
 
 def _commands() -> ModuleType:
-    gc.disable()
     from . import commands
 
-    # Events make many short-lived objects and no cycles, so collect rarely.
-    gc.freeze()
-    gc.set_threshold(200_000)
-    gc.enable()
     return commands
 
 
-def main() -> None:
-    logging.basicConfig(format="%(message)s", level=logging.CRITICAL)
-    logging.getLogger("streamnb").setLevel(logging.INFO)
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command, and return its exit code: 0 done, 1 failed, 2 wrong call."""
+    log = logs.start()
     try:
-        cli(prog_name="streamnb")
-    except UsageError as error:
-        _fail(error, 2)
+        cli.main(arguments, prog_name="streamnb")
+    except SystemExit as end:
+        return int(end.code or 0)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 1)
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
     except (StreamError, ValueError) as error:
         if not type(error).__module__.startswith("streamnb"):
             raise
-        _fail(error, 1)
+        log.error("%s", error)
+        return 2 if isinstance(error, UsageError) else 1
+    return 1
 
 
-def _fail(cause: object, code: int) -> None:
-    logging.getLogger("streamnb").error("error: %s", cause)
+def main() -> None:
+    gc.set_threshold(200_000)  # events make many short-lived objects, and no cycles
+    code = run()
+    gc.freeze()  # and at exit nothing needs collecting
     sys.exit(code)

@@ -1,0 +1,223 @@
+"""The processing step, driven from bytes."""
+
+import itertools
+import json
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamnb import Limits, NaiveBayes, SelfTraining
+from streamnb.storage import dumps
+from streamnb_consumers import Options
+from streamnb_consumers.step.step import Step
+from tests.support.streams import as_records, events
+
+
+def process(values, model=None, **options):
+    model = model or NaiveBayes()
+    outcome = Step(model, Options(**options)).process(as_records(values))
+    return model, outcome.predictions(), [reject.reason for reject in outcome.rejects]
+
+
+def test_a_label_or_category_is_its_text():
+    spellings = [
+        1,
+        1.0,
+        "1",
+        "1.0",
+        "007",
+        7,
+        True,
+        "true",
+        2.5,
+        "2.5",
+        -3,
+        "-3",
+        2**63,
+        str(2**63),
+        10**30,
+        str(10**30),
+    ]
+    model, _, _ = process(
+        [{"v": v, "label": v} for v in spellings], NaiveBayes(features={"v": "categorical"})
+    )
+    expected = {
+        "1": 3,
+        "1.0": 1,
+        "007": 1,
+        "7": 1,
+        "true": 2,
+        "2.5": 2,
+        "-3": 2,
+        str(2**63): 2,
+        str(10**30): 2,
+    }
+    assert model.class_counts == expected
+    assert model.feature_counts["v"] == {text: {text: count} for text, count in expected.items()}
+
+
+@given(
+    st.floats(-1e100, 1e100).filter(lambda number: abs(number) > 1e-200),
+    st.sampled_from(["{!r}", "{:f}", "{:E}"]),
+)
+def test_a_numeric_field_takes_a_number_in_quotes(number, form):
+    model, _, _ = process(
+        [{"v": form.format(number), "label": "y"}], NaiveBayes(features={"v": "numeric"})
+    )
+    assert model.feature_moments["v"]["y"].mean == pytest.approx(
+        float(form.format(number)), rel=1e-14
+    )
+
+
+@pytest.mark.parametrize(
+    "value", ["", "-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", True]
+)
+def test_a_numeric_field_rejects_anything_else(value):
+    _, predictions, (reason,) = process([{"v": 1, "label": "y"}, {"v": value}])
+    assert (len(predictions), reason) == (1, f"field 'v': expected a number, got {value!r}")
+
+
+@pytest.mark.parametrize("name", [2**70 + 1, "007", 1.5, {"$oid": "a"}, "é", None])
+def test_an_id_is_kept_exact(name):
+    assert process([{"id": name, "v": 1}])[1][0].id == name
+
+
+def test_pythons_nan_is_a_missing_value():
+    model, _, reasons = process(
+        [{"v": math.nan, "word": 'say "NaN"', "label": "y"}, {"word": "x", "label": math.nan}]
+    )
+    assert (reasons, model.feature_counts, model.feature_moments) == (
+        [],
+        {"word": {'say "NaN"': {"y": 1}}},
+        {},
+    )
+
+
+def test_a_tombstone_is_counted_and_skipped():
+    outcome = Step(NaiveBayes(), Options()).process(as_records([None, {"v": 1}]))
+    assert (
+        outcome.tally["tombstones"],
+        outcome.rejects,
+        [p.offset for p in outcome.predictions()],
+    ) == (1, [], [1])
+
+
+def test_only_learnt_rows_fix_a_kind():
+    model, _, reasons = process(
+        [{"v": "word"}, {"v": "word", "label": []}, {"v": 1, "label": "y"}, {"v": "word"}]
+    )
+    assert (model.describe_features()["v"].kind, len(reasons)) == ("numeric", 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "features"),
+    [
+        ({"ignore": ["user.e*", "items"]}, {"a", "user.name"}),
+        ({"only": ["user"], "ignore": ["*.email"]}, {"user.name"}),
+        ({"only": ["items.sku", "a"]}, {"a", "items.sku"}),
+    ],
+)
+def test_fields_are_chosen_by_name_or_glob(options, features):
+    event = {
+        "a": 1,
+        "user": {"name": "n", "email": "e"},
+        "items": [{"sku": "s", "n": 1}],
+        "label": "y",
+    }
+    model, (prediction,), _ = process([event], **options)
+    assert set(model.describe_features()) == set(prediction.unseen) == features
+
+
+def test_the_label_id_and_weight_may_be_nested_and_are_no_features():
+    values = [{"m": {"y": "a", "key": 7, "w": w, "v": "x"}} for w in (2.5, None, -1, "3")]
+    model, predictions, reasons = process(values, label="m.y", id="m.key", weight="m.w")
+    assert (model.feature_counts, [p.id for p in predictions]) == (
+        {"m.v": {"x": {"a": 3.5}}},
+        [7, 7],
+    )
+    assert all("field 'm.w'" in reason for reason in reasons)
+
+
+def test_never_seen_values_are_listed():
+    _, predictions, _ = process(
+        [{"a": "x", "b": "x", "label": "y"}, {"a": "new", "b": ["p", "q"], "c": 1}, {"a": "x"}]
+    )
+    assert [list(p.unseen) for p in predictions[1:]] == [["a", "b", "c"], []]
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": "fraud", "threshold": 0.1}])
+def test_an_explanation_is_the_log_odds_of_the_prediction_against_the_next_best(options):
+    _, whole, _ = process(events(300), explain=9, **options)
+    _, brief, _ = process(events(300), explain=2, **options)
+    for prediction, short in zip(whole[100:], brief[100:], strict=True):
+        proba, chosen = prediction.proba, prediction.prediction
+        rival = (
+            "fraud"
+            if options and chosen != "fraud"
+            else max(proba.keys() - {chosen}, key=proba.get)
+        )
+        assert sum(prediction.explanation.values()) == pytest.approx(
+            math.log(proba[chosen] / proba[rival])
+        )
+        assert list(short.explanation.items()) == list(prediction.explanation.items())[:2]
+
+
+def test_self_taught_events_are_learnt_but_never_scored():
+    values = [
+        event if index < 100 else event | {"label": None} for index, event in enumerate(events(300))
+    ]
+    model = SelfTraining(NaiveBayes(), 0.9)
+    outcome = Step(model, Options()).process(as_records([*values, b"junk", None]))
+    confident = sum(max(p.proba.values()) >= 0.9 for p in outcome.predictions()[100:])
+    assert (len(outcome.scored.labels), model.n_learnt) == (100, 100 + confident)
+    assert len(outcome.lesson().labels) == model.n_learnt > 100
+
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers(-2, 2)
+    | st.sampled_from(["a", "b", "1", 1e200, 2**70, 0.5])
+)
+anything = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("xy"), inner),
+    max_leaves=3,
+)
+records = st.dictionaries(st.sampled_from(["id", "label", "w", *"abc"]), anything).map(
+    lambda e: json.dumps(e).encode()
+)
+
+
+@settings(max_examples=300)
+@given(
+    values=st.lists(records | st.none() | st.binary(max_size=5), max_size=25),
+    size=st.integers(1, 7),
+    threshold=st.sampled_from([None, 0.5]),
+)
+def test_any_records_give_one_answer_each_however_they_are_batched(values, size, threshold):
+    def run(size):
+        model = NaiveBayes(limits=Limits(classes=3, features=4, values=4))
+        step = Step(
+            SelfTraining(model, threshold) if threshold else model,
+            Options(weight="w", positive="a", threshold=0.0),
+        )
+        outcomes = [
+            step.process(as_records(values).between(at, at + size))
+            for at in range(0, len(values), size)
+        ]
+        predictions = list(itertools.chain(*(outcome.predictions() for outcome in outcomes)))
+        return (
+            predictions,
+            list(itertools.chain(*(outcome.rejects for outcome in outcomes))),
+            dumps(model),
+        )
+
+    predictions, rejects, _ = whole = run(len(values) + 1)
+    assert run(size) == whole
+    answered = sorted(
+        [p.offset for p in predictions] + [reject.record.offset for reject in rejects]
+    )
+    assert answered == [at for at, value in enumerate(values) if value is not None]
