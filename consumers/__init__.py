@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .errors import StreamError, UsageError
     from .logs.source import LogFormat
     from .options import Options
+    from .replaying.expecting import verify
     from .replaying.replay import replay
     from .working.deployment import Deployment
     from .working.worker import Worker
@@ -21,6 +22,7 @@ __all__ = [
     "UsageError",
     "Worker",
     "replay",
+    "verify",
 ]
 
 _HOMES = {
@@ -32,6 +34,7 @@ _HOMES = {
     "UsageError": ".errors",
     "Worker": ".working.worker",
     "replay": ".replaying.replay",
+    "verify": ".replaying.expecting",
 }
 
 

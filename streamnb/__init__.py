@@ -14,15 +14,15 @@ from streamnb.models.self_training import SelfTraining
 from streamnb.storage import load
 
 __all__ = [
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "GaussianNB",
     "InputError",
     "Limits",
     "MergeError",
     "Model",
     "ModelFileError",
-    "BernoulliNB",
-    "CategoricalNB",
-    "ComplementNB",
-    "GaussianNB",
     "MultinomialNB",
     "NaiveBayes",
     "NormalBayes",

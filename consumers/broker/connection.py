@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Literal
 
+from ..errors import UsageError
 from .interface import Cluster
+from .properties import Properties
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,15 @@ class Connection:
     client: Literal["kafka-python", "librdkafka"] = "kafka-python"
 
     def open(self) -> Cluster:
-        from .kafka_python import KafkaPythonCluster
+        properties = Properties(self.properties)
+        if self.client == "kafka-python":
+            from .kafka_python import KafkaPythonCluster
 
-        return KafkaPythonCluster(self.brokers, self.properties)
+            return KafkaPythonCluster(self.brokers, properties)
+        if find_spec("confluent_kafka") is None:
+            raise UsageError(
+                '--client librdkafka needs its extra: pip install ".[librdkafka]" in a clone'
+            )
+        from .librdkafka import LibrdkafkaCluster
+
+        return LibrdkafkaCluster(self.brokers, properties)

@@ -18,7 +18,7 @@ LARGEST_MESSAGE = 1_000_000
 """What fits, with its framing, under a broker's default limit."""
 
 
-class Interrupted(StreamError):  # noqa: N818
+class Interrupted(StreamError):
     """A broker is away, or a transaction failed or has an unknown outcome. Starting over is safe."""
 
 

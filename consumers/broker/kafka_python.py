@@ -17,6 +17,7 @@ from kafka.structs import OffsetAndMetadata
 from ..errors import StreamError
 from ..records import Records
 from .interface import Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
+from .properties import Properties
 
 _WAIT_MS = 5000
 _COMMON = {
@@ -102,10 +103,10 @@ def _within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
 
 
 class KafkaPythonCluster:
-    def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
+    def __init__(self, brokers: str, properties: Properties) -> None:
         self._brokers = brokers
         self._settings = _COMMON | {"bootstrap_servers": brokers.split(",")}
-        self._settings |= {name.replace(".", "_"): int(value) for name, value in properties.items()}
+        self._settings |= properties.for_kafka_python()
         self._admin = self._client(kafka.KafkaAdminClient, {})
 
     def _client(self, kind: Any, own: Mapping[str, Any]) -> Any:
@@ -291,7 +292,7 @@ class _Writer:
                         topic,
                         value,
                         key,
-                        headers and _no_nulls(headers) or None,
+                        (headers and _no_nulls(headers)) or None,
                         partition,
                         timestamp,
                     )
@@ -319,7 +320,7 @@ class _Writer:
                 self._producer.commit_transaction()
 
         sent, self._unacknowledged = self._unacknowledged, []
-        _within(self._patience if self._is_transactional else 120, "committing", finish)
+        _within(self._patience if self._is_transactional else 30, "committing", finish)
 
     def close(self) -> None:
         def finish() -> None:
@@ -329,7 +330,7 @@ class _Writer:
             try:
                 self._producer.close(timeout=0.5)
             except errors.KafkaTimeoutError:  # it gives up before it has stopped its thread
-                self._producer._sender.force_close()  # noqa: SLF001
+                self._producer._sender.force_close()
 
         with suppress(StreamError):
             _within(3, "closing", finish)

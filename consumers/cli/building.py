@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import os
+import re
 import sys
 from importlib import import_module
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from streamnb import Limits, Model, load, storage
 from streamnb.counts.layout import KINDS
 
 from ..broker.connection import Connection
+from ..broker.properties import read_properties
 from ..errors import UsageError, nearest
 from ..logs.source import LogFormat
 from ..options import Decoder, Options
@@ -46,8 +48,14 @@ def log_format(flags: Flags) -> LogFormat:
 
 
 def connection(flags: Flags) -> Connection:
-    properties = dict(_pair("-X", pair) for pair in flags["property"])
-    return Connection(flags["bootstrap_servers"], properties)
+    properties = read_properties(flags["properties_file"]) if flags["properties_file"] else {}
+    properties |= dict(_pair("-X", pair) for pair in flags["property"])
+    from_properties = properties.pop("bootstrap.servers", None)
+    if not (brokers := flags["bootstrap_servers"] or from_properties):
+        raise UsageError("name the brokers with -b HOST:PORT")
+    if not re.fullmatch(r"(\s*([\w.-]+|\[[\w:.]+\])(:\d{1,5})?\s*(,|$))+", brokers):
+        raise UsageError("-b takes HOST:PORT, separated by commas")
+    return Connection(brokers.replace(" ", ""), properties, flags["client"])
 
 
 def asks_for_a_model(flags: Flags) -> bool:

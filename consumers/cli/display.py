@@ -33,25 +33,11 @@ def decimal(value: float | None) -> str:
 
 def summaries(by_model: dict[str, dict[str, Any]]) -> str:
     first = next(iter(by_model.values()))
-    counts = {name: first[name] for name in ("events", "labelled", "rejected")}
-    counts |= {
-        name: n
-        for name, n in {"tombstones": first["tombstones"], **first.get("late_labels", {})}.items()
-        if n
-    }
-    parts = [
-        ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
-        + f" in {first['seconds']:.2f} s"
-    ]
+    parts = [f"{counts(first)} in {first['seconds']:.2f} s"]
     if any(summary["labelled"] for summary in by_model.values()):
-        parts.append(_scores(by_model, first))
+        parts.append(table(score_rows(by_model)))
     if len(by_model) == 1 and first["classes"]:
-        classes = sorted(first["classes"].items(), key=lambda item: -item[1]["labelled"])
-        rows = [
-            (name, f"{c['labelled']:,}", percent(c["precision"]), percent(c["recall"]))
-            for name, c in classes
-        ]
-        parts.append(_capped(("class", "labelled", "precision", "recall"), rows))
+        parts.append(_capped(("class", "labelled", "precision", "recall"), class_rows(first)))
     by_kind: dict[str, list[str]] = {}
     for name, kind in first["features"].items():
         by_kind.setdefault(kind, []).append(name)
@@ -59,7 +45,15 @@ def summaries(by_model: dict[str, dict[str, Any]]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _scores(by_model: dict[str, dict[str, Any]], first: dict[str, Any]) -> str:
+def counts(summary: dict[str, Any]) -> str:
+    rare = {"tombstones": summary["tombstones"], **summary.get("late_labels", {})}
+    shown = {name: summary[name] for name in ("events", "labelled", "rejected")}
+    shown |= {name: count for name, count in rare.items() if count}
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())
+
+
+def score_rows(by_model: dict[str, dict[str, Any]]) -> list[list[str]]:
+    first = next(iter(by_model.values()))
     measures = ["log_loss", *(["average_precision"] if "average_precision" in first else [])]
     rejects = (
         ["rejected"] if len({summary["rejected"] for summary in by_model.values()}) > 1 else []
@@ -78,7 +72,15 @@ def _scores(by_model: dict[str, dict[str, Any]], first: dict[str, Any]) -> str:
                 *[""] * len(measures + rejects),
             ]
         )
-    return table(rows)
+    return rows
+
+
+def class_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
+    classes = sorted(summary["classes"].items(), key=lambda item: -item[1]["labelled"])
+    return [
+        (name, f"{c['labelled']:,}", percent(c["precision"]), percent(c["recall"]))
+        for name, c in classes
+    ]
 
 
 def description(model: dict[str, Any]) -> str:

@@ -142,14 +142,21 @@ broker_flags = together(
         "--bootstrap-servers",
         "bootstrap_servers",
         metavar="HOST:PORT,...",
-        required=True,
+        envvar="STREAMNB_BOOTSTRAP_SERVER",
         help="The brokers.",
     ),
+    option("-F", "--properties-file", type=EXISTING, help="A file of Kafka client settings."),
     option(
         "-X",
         "--property",
         metavar="KEY=VALUE",
         multiple=True,
         help="A Kafka client setting, in librdkafka's names.",
+    ),
+    option(
+        "--client",
+        type=click.Choice(["kafka-python", "librdkafka"]),
+        default="kafka-python",
+        help="[default: kafka-python]",
     ),
 )

@@ -26,7 +26,7 @@ class _Json(logging.Handler):
         print(json.dumps(line), file=sys.stderr, flush=True)
 
 
-def start(style: str = "text") -> logging.Logger:
+def start(style: str | None = None) -> logging.Logger:
     log = logging.getLogger("streamnb")
     log.handlers = [_Json() if style == "json" else _Text()]
     log.setLevel(logging.INFO)

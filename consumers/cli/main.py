@@ -13,6 +13,7 @@ from click import argument, option
 from ..errors import StreamError, UsageError
 from . import flags, logs
 from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT
+from .settings import Command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -28,11 +29,13 @@ def cli() -> None:
     """
 
 
-@cli.command()
+@cli.command(cls=Command)
 @argument("logs", nargs=-1, required=True, type=LOG)
 @option("--out", type=OUTPUT, help="Write the predictions as JSON Lines; - is stdout.")
 @option("--rejects", type=OUTPUT, help="Write every rejected record, with its line and reason.")
 @option("--save", type=click.Path(dir_okay=False), help="Save the model.")
+@option("--expect", type=EXISTING, help="Exit 1 unless the predictions are those in this file.")
+@option("--report", type=click.Path(dir_okay=False), help="Write a page of charts, as HTML.")
 @option("--json", is_flag=True, help="Print the summary as one JSON object.")
 @option(
     "--delay",
@@ -63,7 +66,7 @@ def replay(**given: Any) -> None:
     _commands().replay(given)
 
 
-@cli.command()
+@cli.command(cls=Command)
 @flags.broker_flags
 @option("--topic", required=True, help="The topic of events.")
 @option("--group", required=True, help="The consumer group, which also names the model.")
@@ -89,6 +92,13 @@ def replay(**given: Any) -> None:
     type=click.Path(file_okay=False),
     help="Also keep the last three checkpoints here.",
 )
+@option(
+    "--metrics-port",
+    type=click.IntRange(1, 65535),
+    metavar="N",
+    help="Serve /metrics, /livez and /readyz.",
+)
+@option("--metrics-host", default="127.0.0.1", metavar="ADDRESS", help="[default: 127.0.0.1]")
 @flags.model_flags(repeats=False)
 @flags.event_flags
 def worker(**given: Any) -> None:
@@ -113,7 +123,7 @@ def worker(**given: Any) -> None:
                 signal.signal(number, handler)
 
 
-@cli.command()
+@cli.command(cls=Command)
 @argument("logs", nargs=-1, required=True, type=LOG)
 @flags.broker_flags
 @option("--topic", required=True, help="The topic to send to. It is created if missing.")
@@ -139,7 +149,37 @@ def produce(**given: Any) -> None:
     _commands().produce(given)
 
 
-@cli.command()
+@cli.command(cls=Command)
+@flags.broker_flags
+@option("--topic", required=True, multiple=True, help="A topic to save; repeats.")
+@argument("more_topics", nargs=-1, metavar="[TOPIC]...")
+@option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    required=True,
+    help="The log to write; - is stdout, and .gz is zipped.",
+)
+@option(
+    "--from-offset",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The first offset, in every partition.",
+)
+@option("--to-offset", type=click.IntRange(0), metavar="N", help="The offset to stop before.")
+@option("--since", metavar="TIME", help="The earliest timestamp, as ISO 8601 or Unix time.")
+@option("--until", metavar="TIME", help="The timestamp to stop before.")
+def record(**given: Any) -> None:
+    """Save topics' committed records to a log, losslessly, without joining a group.
+
+    \b
+    Example:
+      streamnb record -b localhost:9092 --topic events --since 2026-05-01T09:00 -o monday.jsonl.gz
+    """
+    _commands().record(given)
+
+
+@cli.command(cls=Command)
 @flags.broker_flags
 @option("--group", required=True, help="The group whose model to save.")
 @option(
@@ -159,7 +199,7 @@ def export(**given: Any) -> None:
     _commands().export(given)
 
 
-@cli.command()
+@cli.command(cls=Command)
 @argument("file", type=EXISTING)
 @option("--json", is_flag=True, help="Print one JSON object.")
 def inspect(**given: Any) -> None:

@@ -53,7 +53,7 @@ def split_rows(blocks: Iterable[Lines], dialect: Dialect, longest: int) -> Itera
     csv.field_size_limit(max(csv.field_size_limit(), longest))
     first, open_row = 1, []
     for _, lines in blocks:
-        lines = open_row + lines  # noqa: PLW2901
+        lines = open_row + lines
         try:
             rows = list(csv.reader(map(bytes.decode, lines), **dialect))
         except (csv.Error, UnicodeDecodeError, TypeError):

@@ -51,7 +51,7 @@ def by_time(
 def _spilled(spill: IO[bytes], places: list[int]) -> Iterator[Record]:
     for place in places:
         spill.seek(place)
-        yield from pickle.load(spill)  # noqa: S301 (this run's own unnamed file)
+        yield from pickle.load(spill)
 
 
 def _timed(record: Record, field: str) -> Record:

@@ -34,9 +34,9 @@ _REJECTS_SHOWN = 5
 def replay(
     logs: Path | Sequence[Path],
     model: Model | None = None,
-    options: Options = Options(),  # noqa: B008
+    options: Options = Options(),
     *,
-    form: LogFormat = LogFormat(),  # noqa: B008
+    form: LogFormat = LogFormat(),
     labels: Sequence[Path] = (),
     delay: int = 0,
     out: Path | None = None,

@@ -41,7 +41,7 @@ class SpellingCheck:
             try:
                 event = self._decoded(value)
                 names = [name for name in _dotted(event, "") if name not in self._names]
-            except Exception:  # noqa: BLE001, S112 (the step has rejected it, with the reason)
+            except Exception:  # noqa: BLE001 (the step has rejected it, with the reason)
                 continue
             if len(self._names) < _MOST_NAMES:
                 self._names |= dict.fromkeys(names)

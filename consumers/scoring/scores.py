@@ -57,7 +57,7 @@ class Scores:
     def pooled(cls, parts: list["Scores"]) -> "Scores":
         whole = cls()
         for part in parts:
-            whole.confusion += part.confusion.copy()
+            whole.confusion.update(dict(part.confusion))  # a copy, as another thread may be adding
             whole.calibration += part.calibration
             whole._loss += part._loss
             whole._repeats += part._repeats

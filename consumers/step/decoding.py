@@ -148,7 +148,7 @@ class EventReader:
             return
         for index, label in enumerate(labels):
             scalar = isinstance(label, str | int | float)
-            labels[index] = (as_text(label) or None) if scalar and label == label else None  # noqa: PLR0124
+            labels[index] = (as_text(label) or None) if scalar and label == label else None
             if not (_is_label(labels[index]) and (scalar or label is None)):
                 events.refuse(
                     index,

@@ -49,7 +49,11 @@ class Runner:
         batch = self._batch(rows, pack_events(rows.fields, job.refuse, str))
         n_classes, n_learnt = len(model.engine.store.class_index), model.n_learnt
         if options.explain:
-            favoured = None if options.threshold is None else self._classes().get(options.positive)
+            favoured = (
+                None
+                if options.threshold is None
+                else self._classes().get(options.positive, options.positive)
+            )
             job = job._replace(explain=True, favoured=favoured)
         answers = model.run(batch, job, self._labels(rows))
         classes = [as_text(label) for label in answers.classes]

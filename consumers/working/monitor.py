@@ -19,16 +19,21 @@ _ROLLING_PARTS, _PART_LABELS = 10, 1000
 
 
 class Monitor:
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], positive: str | None) -> None:
+        self.positive = positive
         self.tally: Counter[str] = Counter()
         self.gauges: dict[str, float] = {}
         self.is_ready = False
         self.last_beat = clock()
         self.advisor = Advisor()
         self.observers: list[Callable[[Outcome], object]] = []
-        self._clock = clock
+        self._clock, self._checkpoint = clock, (-1, clock())
         self._recent: deque[Scores] = deque([Scores()], _ROLLING_PARTS)
         self._reported, self._reported_at = Counter[str](), clock()
+
+    def silence(self) -> float:
+        """Seconds since the worker's loop last came round."""
+        return self._clock() - self.last_beat
 
     def committed(self, outcome: Outcome) -> None:
         shown = self.tally["rejected"] - self._reported["rejected"]
@@ -51,10 +56,13 @@ class Monitor:
 
     def measure(self, model: Model, replica: Replica, lag: int, waiting: list[Waiting]) -> None:
         state = model.engine.store.state
+        if not replica.backlog.lessons or replica.checkpoints[-1] != self._checkpoint[0]:
+            self._checkpoint = replica.checkpoints[-1], self._clock()
         self.gauges = {
+            "checkpoint_age_seconds": self._clock() - self._checkpoint[1],
             "lag": lag,
             "model_learnt": model.n_learnt,
-            "model_bytes": model._raw_memory_usage,  # noqa: SLF001
+            "model_bytes": model._raw_memory_usage,
             "model_conflicts": replica.conflicts,
             **{
                 f"model_{size}": int(state[f"n_{size}"])

@@ -61,16 +61,13 @@ class Replica:
         entries = read_entries(
             self._reader, self.partition, start, self._offset("stable"), self._keep_alive
         )
-        try:
-            for entry in entries:
-                has_entries = True
-                if entry.kind == CHECKPOINT:
-                    checkpoint = Checkpoint.decode(entry.data)
-                    positions.add(checkpoint.position)
-                    if newest is None or checkpoint.position > newest.position:
-                        newest = checkpoint
-        except OutOfRangeError:
-            raise Interrupted("the model log was trimmed during a restore") from None
+        for entry in entries:
+            has_entries = True
+            if entry.kind == CHECKPOINT:
+                checkpoint = Checkpoint.decode(entry.data)
+                positions.add(checkpoint.position)
+                if newest is None or checkpoint.position > newest.position:
+                    newest = checkpoint
         if newest is None and not (start or has_entries):
             return False
         if newest is None or newest.position < start:
@@ -198,6 +195,10 @@ def read_entries(
     reader.seek(partition, start)
     # Transaction markers take up offsets, so the end is a position and never a record.
     while reader.position(partition) < stop:
-        for records in reader.poll(_POLL, _MOST).values():
+        try:
+            fetched = reader.poll(_POLL, _MOST)
+        except OutOfRangeError:
+            raise Interrupted(f"topic {partition[0]!r} was trimmed as it was being read") from None
+        for records in fetched.values():
             yield from assembler.entries(records)
         keep_alive()

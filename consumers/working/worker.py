@@ -34,12 +34,12 @@ log = logging.getLogger("streamnb")
 PATIENCE = 600.0
 """Seconds of nothing but failures after which a worker gives up."""
 _MISSING_PATIENCE = 10.0
-_CHORES_EVERY = 2.0
+CHORES_EVERY = 2.0
 _MOST_EVENTS, _MOST_PROBABILITIES = 20_000, 1_000_000
 _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 
-class _Stopping(Exception):  # noqa: N818
+class _Stopping(Exception):
     """Ends a long wait when the worker has been told to stop."""
 
 
@@ -54,19 +54,20 @@ class Worker:
         connection: Connection,
         deployment: Deployment,
         model: Model | None = None,
-        options: Options = Options(),  # noqa: B008
+        options: Options = Options(),
         clock: Any = time,
     ) -> None:
         _check_call(deployment, model, options)
         self._connection, self._deployment, self._seed = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
-        self.monitor = Monitor(self._now)
+        self.monitor = Monitor(self._now, options.positive)
         self._stop = threading.Event()
         self._give_up_at = math.inf
         self._intake: Intake | None = None
         self._writer: tuple[object, Writer] | None = None
         self._followed: Replica | None = None
         self._joining: Assignment | None = None
+        self._is_committing = False
         self._failing_since: float | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
@@ -128,7 +129,7 @@ class Worker:
             self._commit(records, spans, intake.assignment)
         if self._leads:
             self._checkpointer.tend()
-        if self._now() - self._chores_at >= _CHORES_EVERY:
+        if self._now() - self._chores_at >= CHORES_EVERY:
             self._chores(intake)
         self._failing_since = None
         if self._deployment.exit_at_end:
@@ -224,12 +225,14 @@ class Worker:
         ]
         # 3. Write. The lesson goes last, since an open transaction holds up the log's readers.
         writer = self._writer_for(assignment, len(messages))
+        self._is_committing = True
         writer.begin()
         writer.send(messages + lesson)
         # 4. Send the offsets. The broker refuses them from a worker that has lost its partitions.
         writer.send_offsets({(span.topic, span.partition): span.stop for span in spans}, assignment)
         # 5. Commit.
         writer.commit()
+        self._is_committing = False
         if self._learns_at_once:
             replica.learnt_already(name, spans)
             replica.conflicts += outcome.tally["conflicts"]
@@ -252,7 +255,7 @@ class Worker:
 
     def _finish(self) -> None:
         if self._intake is not None:
-            self._stop, self._give_up_at = threading.Event(), self._now() + _CHORES_EVERY
+            self._stop, self._give_up_at = threading.Event(), self._now() + CHORES_EVERY
             with suppress(Interrupted, _Stopping):  # all is committed: this only shortens a restore
                 self._chores(self._intake)
                 if self._leads:
@@ -274,10 +277,11 @@ class Worker:
             if self._now() - self._failing_since > patience:
                 raise StreamError(str(error)) from None
             self._intake, self.monitor.is_ready = None, False
-            self.monitor.tally["interruptions"] += 1
+            self.monitor.tally["aborted"] += self._is_committing
+            self._is_committing = False
             # kafka-python would send an aborted transaction's offsets with the next one.
             self._drop_writer()
-            self._sleep(random.uniform(0.05, 0.3))  # noqa: S311
+            self._sleep(random.uniform(0.05, 0.3))
             return False
         return True
 

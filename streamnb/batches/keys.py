@@ -118,7 +118,7 @@ def read_numeral(text: Array, start: int, size: int) -> tuple[float, U]:
 @inlined
 def _read_exponent(text: Array, at: int, stop: int) -> float:
     sign = text[at + 1]
-    first = at + 2 if sign == _MINUS or sign == _PLUS else at + 1  # noqa: PLR1714
+    first = at + 2 if sign == _MINUS or sign == _PLUS else at + 1
     exponent = 0.0 if text[at] | 32 == _E and first < stop else math.nan
     for digit in range(first, stop):
         exponent = (

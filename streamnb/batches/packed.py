@@ -221,7 +221,7 @@ def _read_scalar(form: int, bits: U) -> tuple[int, float]:
     """A value's tag and number. The tag is 0 if the value needs an atom."""
     if form == FLOAT:
         return FLOAT, float(np.uint64(bits).view(np.float64))
-    if form == INTEGER or form == _NEGATIVE:  # noqa: PLR1714
+    if form == INTEGER or form == _NEGATIVE:
         exact = bits < U(1 << 53)
         return INTEGER if exact else 0, float(bits) if form == INTEGER else -float(bits)
     if form == BOOLEAN:
@@ -238,7 +238,7 @@ def _read_atom(atom: Record, text: Array, form: int, bits: U, start: int, at: in
         return at + size
     stop = _skip(text, start)
     atom.tag, atom.start, atom.size = PACKED, start, stop - start
-    if form == INTEGER or form == _NEGATIVE:  # noqa: PLR1714
+    if form == INTEGER or form == _NEGATIVE:
         atom.key = keys.integer_key(bits, form == _NEGATIVE)
     else:
         atom.key = keys.bytes_key(text, start, stop - start)
@@ -275,7 +275,7 @@ def _skip(text: Array, at: int) -> int:
         form, bits, at = _header(text, at)
         size = np.int64(bits)
         left += (2 * size if form == _MAP else size if form == _ARRAY else 0) - 1
-        at += size if form == TEXT or form == PACKED else 0  # noqa: PLR1714
+        at += size if form == TEXT or form == PACKED else 0
     return at
 
 

@@ -46,7 +46,7 @@ class Table:
         if frame is None and (tag := _number_tag(X)) is not None:
             numbers = np.require(X, np.float64, "CWE")
             return _dense_batch(_spelled(names, []), np.full(X.shape, tag, np.int32), numbers)
-        columns = list(X.T) if frame is None else [column for column in frame.iter_columns()]
+        columns = list(X.T) if frame is None else list(frame.iter_columns())
         if batch := _columns_batch(names, columns, X.shape[0]):
             return batch
         rows = zip(*map(to_list, columns), strict=True)

@@ -132,7 +132,7 @@ class Engine:
         admission = Admission(store, self.schema, batch, new_labels, job.refuse, job.lenient)
         batch.unseen[:] = False
         cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain
-        cursor["favoured"] = store.class_index.get(job.favoured, -1)
+        self._favoured = job.favoured
         try:
             if confidence is not None and job.learn:
                 self._self_train(admission, values, confidence)
@@ -193,6 +193,7 @@ class Engine:
 
     def _run(self, batch: Batch, first: int, stop: int, wanted: int, out: Array) -> None:
         row = scored_from = first
+        self.scratch.cursor["favoured"] = self.store.class_index.get(self._favoured, -1)
         while True:
             self.fit_scratch()
             status, row = self.maths.kernels.many.call(

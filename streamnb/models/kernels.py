@@ -114,10 +114,8 @@ class Kernels:
 
             Returns -1, having changed nothing, if the event needs anything from Python.
             """
-            if (
-                packed[0] & 0xF0 != 0x80
-                and packed[0] < 0xDE
-                or not unpack(batch, reading, packed, 1)
+            if (packed[0] & 0xF0 != 0x80 and packed[0] < 0xDE) or not unpack(
+                batch, reading, packed, 1
             ):
                 return -1
             batch.rows[0].label, batch.rows[0].weight = label, weight

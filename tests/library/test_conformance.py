@@ -1,6 +1,7 @@
 """What holds for every model."""
 
 import copy
+import itertools
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -49,7 +50,7 @@ def test_any_split_into_batches_equals_one_at_a_time(name, seed, cuts, most):
         single.learn_one(x, y)
     tested, taught, answers = single.clone(), single.clone(), []
     bounds = [0, *sorted(cuts), len(events)]
-    for start, stop in zip(bounds, bounds[1:], strict=False):
+    for start, stop in itertools.pairwise(bounds):
         X, y = [x for x, _ in events[start:stop]], [y for _, y in events[start:stop]]
         answers += tested.predict_learn_many(X, y)
         taught.learn_many(X, y)

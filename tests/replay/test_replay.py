@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import math
 import os
@@ -77,7 +78,7 @@ def test_the_summary_equals_scikit_learns_scores(log):
         assert (scores["precision"], scores["recall"]) == pytest.approx(
             (report[name]["precision"], report[name]["recall"])
         )
-    repeats = sum(a == b for a, b in zip(truth, truth[1:], strict=False))
+    repeats = sum(a == b for a, b in itertools.pairwise(truth))
     assert summary["baselines"] == pytest.approx(
         {"majority": truth.count("ok") / 600, "repeat_last_label": repeats / 600}
     )

@@ -1,0 +1,78 @@
+"""What happened over a replay, in a bounded number of bins."""
+
+import re
+from collections import Counter
+from operator import eq
+
+import numpy as np
+
+from streamnb.batches.layout import Array
+
+from ..scoring.scores import Scores
+from ..step.step import Outcome
+
+_BINS = 128
+_MOST_NAMES = 200
+_PARTICULARS = re.compile(
+    r", got .*| \(byte \d+\)|(?<= is )\d+ bytes|(?<=label )'.*'|(?<=id )'.*'|\S+(?= is too large)"
+)
+
+
+class Series:
+    """Sums over equal runs of events. The runs double in length as the stream grows."""
+
+    def __init__(self) -> None:
+        self.width, self.size = 1, 0
+        self.sums: dict[object, Array] = {}
+
+    def add(self, size: int, columns: dict[object, Array]) -> None:
+        while self.size + size > _BINS * self.width:
+            self.width *= 2
+            for sums in self.sums.values():
+                sums[: _BINS // 2], sums[_BINS // 2 :] = sums.reshape(-1, 2).sum(axis=1), 0
+        bins = np.arange(self.size, self.size + size) // self.width
+        for name, values in columns.items():
+            self.sums[name] = self.sums.get(name, 0) + np.bincount(bins, values, _BINS)
+        self.size += size
+
+    def ends(self) -> Array:
+        return np.minimum(np.arange(1, -(-self.size // self.width) + 1) * self.width, self.size)
+
+    def rolling(self, sums: Array) -> Array:
+        """The mean over each bin and the few before it."""
+        window, ends = np.ones(self.window // self.width), self.ends()
+        counts = np.convolve(np.diff(ends, prepend=0), window)[: len(ends)]
+        return np.convolve(sums, window)[: len(ends)] / counts  # type: ignore[no-any-return]
+
+    @property
+    def window(self) -> int:
+        return self.width * 6
+
+
+class History:
+    def __init__(self) -> None:
+        self.scores, self.labelled, self.events = Scores(), Series(), Series()
+        self.unseen: Counter[str] = Counter()
+        self.rejects: Counter[str] = Counter()
+
+    def see(self, outcome: Outcome) -> None:
+        scored, unseen = outcome.scored, outcome.verdicts.unseen
+        self.scores.add(scored)
+        if scored.labels:
+            hits, losses = scored.hits_and_losses()
+            repeats = np.fromiter(map(eq, scored.labels, scored.baselines), np.bool_)
+            names, columns = np.unique(np.array(scored.labels, object), return_inverse=True)
+            by_class: dict[object, Array] = {
+                ("class", name): columns == at for at, name in enumerate(names)
+            }
+            self.labelled.add(
+                len(hits), {"hits": hits, "losses": losses, "repeats": repeats, **by_class}
+            )
+        self.events.add(len(unseen), {"unseen": np.fromiter(map(bool, unseen), np.bool_)})
+        _count(self.unseen, [field for fields in unseen for field in fields])
+        _count(self.rejects, [_PARTICULARS.sub("", reject.reason) for reject in outcome.rejects])
+
+
+def _count(counter: Counter[str], names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        counter[name if name in counter or len(counter) < _MOST_NAMES else "(others)"] += count

@@ -1,0 +1,223 @@
+import json
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamnb import NaiveBayes, load
+from streamnb.storage import dumps
+from streamnb_consumers import Options
+from streamnb_consumers.scoring.scores import Scores
+from streamnb_consumers.step.step import Step
+from streamnb_consumers.step.waiting import Waiting
+from tests.support.commands import predictions_of, streamnb, write_lines
+from tests.support.models import assert_same_counts
+from tests.support.streams import as_records, events
+
+
+def event(name, second, **more):
+    return "events", second, {"id": name, "v": f"of {name}", **more}
+
+
+def label(name, second, value):
+    return "labels", second, {"id": name, "label": value}
+
+
+def records_of(script):
+    topics, seconds, values = zip(*script, strict=True)
+    return as_records(values, topics, [1000 * second for second in seconds])
+
+
+def step_for(**options):
+    return Step(NaiveBayes(), Options(labels_topic="labels", label_window=10, **options), late=True)
+
+
+def join(*script, **options):
+    """What was learnt of each event, the reasons for rejects, and the tally."""
+    step = step_for(**options)
+    outcome = step.process(records_of(script))
+    counts = step.runner.model.feature_counts.get("v", {})
+    return (
+        {value[3:]: dict(by_class) for value, by_class in counts.items()},
+        [r.reason for r in outcome.rejects],
+        outcome.tally,
+    )
+
+
+def test_a_label_teaches_its_events_features_whichever_comes_first():
+    learnt, reasons, _ = join(
+        event("a", 0),
+        label("b", 1, "y"),
+        label("a", 2, "x"),
+        event("b", 3),
+        event(7, 3),
+        label("7", 4, 1),
+    )
+    assert (learnt, reasons) == ({"a": {"x": 1}, "b": {"y": 1}, "7": {"1": 1}}, [])
+
+
+def test_a_repeated_label_or_event_is_learnt_once_and_a_contradiction_is_rejected():
+    learnt, reasons, tally = join(
+        event("a", 0), label("a", 1, "x"), event("a", 2), label("a", 2, "x"), label("a", 3, "y")
+    )
+    assert (learnt, tally["repeated_labels"], tally["predicted"]) == ({"a": {"x": 1}}, 1, 2)
+    assert reasons == ["label 'y' contradicts 'x', which id 'a' has"]
+
+
+def test_an_inline_label_is_learnt_once_too():
+    assert join(event("a", 0, label="x"), label("a", 1, "x"), event(None, 1, label="y"))[0] == {
+        "a": {"x": 1},
+        "None": {"y": 1},
+    }
+
+
+def test_what_outlives_the_window_is_counted_or_rejected():
+    learnt, reasons, tally = join(
+        event("a", 0), event("b", 1), label("a", 11, "x"), label("b", 11, "x"), event("c", 30)
+    )
+    assert (learnt, tally["expired"]) == ({"b": {"x": 1}}, 1)
+    assert reasons == ["the label found no event with id 'a' within --label-window"]
+
+
+def test_a_label_needs_an_id_and_a_class_and_never_joins_by_key():
+    records = records_of([event("a", 0), label(None, 1, "x"), label("a", 1, None)])._replace(
+        keys=[b"a"] * 3
+    )
+    outcome = step_for().process(records)
+    assert [r.reason for r in outcome.rejects] == [
+        "a late label needs the field 'id'",
+        "a late label needs the field 'label'",
+    ]
+
+
+def test_at_the_windows_end_the_last_label_counts():
+    script = [event("a", 0), event("b", 0), label("a", 1, "x"), label("a", 2, "y")]
+    assert join(*script, learn_at="window-end")[0] == {}
+    assert join(*script, event("c", 11), learn_at="window-end")[:2] == ({"a": {"y": 1}}, [])
+    assert join(*script, event("c", 11), default_label="ok")[0] == {"a": {"y": 1}, "b": {"ok": 1}}
+
+
+def test_an_event_evicted_for_size_gets_no_default_label():
+    learnt, _, tally = join(
+        *(event(name, 0) for name in "abc"), event("d", 11), default_label="ok", max_waiting=2
+    )
+    assert (learnt, tally["evicted"]) == ({"b": {"ok": 1}, "c": {"ok": 1}}, 1)
+
+
+def test_finished_ids_do_not_crowd_out_waiting_ones():
+    pairs = [record for name in "bcdef" for record in (event(name, 0), label(name, 0, "x"))]
+    assert "a" in join(event("a", 0), *pairs, label("a", 1, "x"), max_waiting=2)[0]
+
+
+def test_accuracy_is_scored_on_the_prediction_that_was_emitted():
+    script = [
+        event("a", 0, label="x"),
+        event("b", 1),
+        *(event(n, 2, label="y") for n in "cde"),
+        label("b", 3, "y"),
+    ]
+    outcome, scores = step_for().process(records_of(script)), Scores()
+    scores.add(outcome.scored.between(4, 5))
+    assert scores.confusion == {("y", "x"): 1}
+
+
+scripts = st.lists(
+    st.builds(event, st.integers(0, 5), st.integers(0, 30))
+    | st.builds(label, st.integers(0, 5), st.integers(0, 30), st.sampled_from("xy")),
+    min_size=1,
+    max_size=30,
+)
+
+
+@settings(max_examples=150)
+@given(
+    scripts, st.integers(1, 5), st.sampled_from([{}, {"default_label": "x"}, {"max_waiting": 2}])
+)
+def test_batches_and_restores_from_the_journal_change_nothing(script, size, options):
+    records, whole, parts, journal = (
+        records_of(script),
+        step_for(**options),
+        step_for(**options),
+        [],
+    )
+    expected, outcomes = whole.process(records), []
+    for start in range(0, len(script), size):
+        parts.waiting[0] = Waiting(parts.options, journal)
+        parts.waiting[0].keep_journal()
+        outcomes.append(parts.process(records.between(start, start + size)))
+        journal.append(parts.waiting[0].changes())
+    assert [p for outcome in outcomes for p in outcome.predictions()] == expected.predictions()
+    assert [reject for outcome in outcomes for reject in outcome.rejects] == expected.rejects
+    assert dumps(parts.runner.model) == dumps(whole.runner.model)
+
+
+def test_delay_holds_each_label_back(here):
+    stream, model, hits = list(events(200)), NaiveBayes(), 0
+    found = predictions_of(write_lines("log.jsonl", stream), "--delay", 10)
+    summary = streamnb("replay", "log.jsonl", "--delay", 10, "--json", "--save", "model.snb").json()
+    pairs = [(event, (event.pop("id"), event.pop("label"))[1]) for event in stream]
+    for index, (x, y) in enumerate(pairs):
+        assert found[index]["proba"] == model.predict_proba_one(x)
+        hits += model.predict_one(x) == y
+        if index >= 10:
+            model.learn_one(*pairs[index - 10])
+    repeats = sum(pairs[index][1] == pairs[index - 11][1] for index in range(11, 200))
+    assert (summary["accuracy"], summary["baselines"]["repeat_last_label"]) == (
+        hits / 200,
+        repeats / 200,
+    )
+    assert load("model.snb").n_learnt == 200
+
+
+def test_replay_joins_tables_and_recordings_alike(here):
+    stream = list(events(300))
+    Path("events.csv").write_text(
+        "id,at,country\n"
+        + "".join(f"{e['id']},{1.7e9 + 60 * i},{e['country']}\n" for i, e in enumerate(stream))
+    )
+    labels = [
+        {"id": e["id"], "label": e["label"], "at": f"2023-11-14T23:{i // 60:02}:{i % 60:02}-06:00"}
+        for i, e in enumerate(stream)
+    ]
+    tables = streamnb(
+        "replay",
+        "events.csv",
+        "--labels",
+        write_lines("labels.jsonl", labels),
+        "--time",
+        "at",
+        "--json",
+        "--save",
+        "tables.snb",
+    ).json()
+
+    def recorded(topic, fields, delay):
+        for i, e in enumerate(stream):
+            yield {
+                "topic": topic,
+                "partition": i % 2,
+                "offset": i // 2,
+                "ts": i + delay,
+                "payload": json.dumps({f: e[f] for f in fields}),
+            }
+
+    write_lines(
+        "both.jsonl",
+        [*recorded("truth", ["id", "label"], 20), *recorded("events", ["id", "country"], 0)],
+    )
+    recordings = streamnb(
+        "replay",
+        "both.jsonl",
+        "--labels-topic",
+        "truth",
+        "--label-window",
+        "25ms",
+        "--json",
+        "--save",
+        "recorded.snb",
+    ).json()
+    assert [(s["events"], s["labelled"], s["rejected"]) for s in (tables, recordings)] == [
+        (300, 300, 0)
+    ] * 2
+    assert_same_counts(load("tables.snb"), load("recorded.snb"))
+    assert "--time" in streamnb("replay", "events.csv", "--labels", "labels.jsonl").err

@@ -1,0 +1,216 @@
+"""Kafka's traps, each on the real broker."""
+
+import signal
+import time
+from contextlib import closing
+
+import pytest
+from kafka import KafkaProducer, TopicPartition
+
+from streamnb_consumers.broker.interface import Interrupted
+from streamnb_consumers.step.rows import Rows
+from streamnb_consumers.working import pieces
+from streamnb_consumers.working.founding import current_model
+from streamnb_consumers.working.model_log import Lesson, Span
+from tests.support import topics
+from tests.support.streams import events
+
+
+def lesson(site, start, stop, partition=0):
+    """The messages of a lesson of one row."""
+    data = Lesson.of(
+        [Span(site.topic, partition, start, stop)], Rows([{"v": "x"}], ["extra"])
+    ).encode()
+    return pieces.cut((f"{site.group}.model-log", 0), pieces.LESSON, data)[1]
+
+
+def write(cluster, messages, name=None):
+    with closing(cluster.writer(name)) as writer:
+        if name:
+            writer.begin()
+        writer.send(messages)
+        writer.commit()
+
+
+def delete_before(site, topic, offset):
+    with topics.admin(site.address) as admin:
+        admin.delete_records({TopicPartition(topic, 0): offset})
+
+
+def test_a_restore_waits_for_lessons_hidden_behind_an_open_transaction(site, cluster):
+    site.create().drain()
+    with KafkaProducer(
+        bootstrap_servers=site.address, transactional_id=site.group, transaction_timeout_ms=3000
+    ) as stuck:
+        stuck.init_transactions()
+        stuck.begin_transaction()
+        stuck.send(f"{site.group}.model-log", lesson(site, 0, 9)[0].value).get()
+        write(cluster, lesson(site, 0, 1), f"{site.group}-late")
+        assert current_model(cluster, site.group).class_counts == {"extra": 1}
+
+
+def test_others_keep_predicting_while_a_dead_workers_transaction_is_open(site):
+    site.create()
+    worker = site.start()
+    with KafkaProducer(
+        bootstrap_servers=site.address, transactional_id=site.group, transaction_timeout_ms=120_000
+    ) as stuck:
+        stuck.init_transactions()
+        stuck.begin_transaction()
+        stuck.send(f"{site.group}.model-log", b"never committed").get()
+        site.send(events(50)).await_predictions(50)
+        stuck.abort_transaction()
+    site.stop(worker)
+    assert site.model().n_learnt == 50
+
+
+def test_a_frozen_worker_is_fenced_and_comes_back(site):
+    site.create().send(events(30_000))
+    zombie = site.start()
+    time.sleep(0.4)
+    zombie.send_signal(signal.SIGSTOP)
+    site.drain()
+    zombie.send_signal(signal.SIGCONT)
+    site.send(events(10)).await_predictions(30_010)
+    site.stop(zombie)
+    assert [p["offset"] for p in site.predictions()] == list(range(30_010))
+    assert site.model().n_learnt == 30_010
+
+
+def test_the_broker_refuses_offsets_from_an_earlier_assignment(site, cluster):
+    def assigned(member):
+        return topics.wait_for(lambda: member.poll(0.1, 1) or member.assignment)
+
+    site.create()
+    with closing(cluster.member(site.group, [site.topic])) as member:
+        earlier = assigned(member)
+    with (
+        closing(cluster.member(site.group, [site.topic])) as member,
+        closing(cluster.writer(site.group)) as writer,
+    ):
+        assigned(member)
+        writer.begin()
+        with pytest.raises(Interrupted):
+            writer.send_offsets({(site.topic, 0): 5}, earlier)
+
+
+def test_a_new_group_starts_at_the_beginning_unless_told_otherwise(site):
+    site.create().send(events(20)).drain()
+    site.drain("--start", "latest", group=f"{site.group}-new")
+    site.send(events(5)).drain("--start", "latest", group=f"{site.group}-new")
+    assert [len(site.predictions(group)) for group in (site.group, f"{site.group}-new")] == [20, 5]
+
+
+def test_records_that_aged_out_stop_the_worker_until_it_is_told_to_skip(site):
+    site.create().send(events(10)).drain()
+    site.send(events(20))
+    delete_before(site, site.topic, 25)
+    assert f"{site.topic} partition 0: offsets 10 to 24 aged out" in site.refusal()
+    site.drain("--skip-gaps")
+    site.drain()
+    assert [p["offset"] for p in site.predictions()] == [*range(10), *range(25, 30)]
+    assert site.model().n_learnt == 15
+
+
+def test_lost_group_offsets_cost_nothing(site):
+    site.create().send(events(10)).drain()
+    with topics.admin(site.address) as admin:
+        admin.delete_groups([site.group])
+        assert admin.list_group_offsets(site.group)[site.group] == {}
+    site.send(events(5)).drain()
+    assert (len(site.predictions()), site.model().n_learnt) == (15, 15)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({}, "retention.ms=604800000"),
+        ({"retention_ms": -1, "cleanup_policy": "compact"}, "cleanup.policy=compact"),
+        ({"retention_ms": -1, "retention_bytes": 9999}, "retention.bytes=9999"),
+    ],
+)
+def test_a_model_log_that_would_lose_records_is_refused(site, config, message):
+    topics.create(site.address, f"{site.group}.model-log", **config)
+    assert message in site.create().refusal()
+
+
+def test_a_topic_that_was_created_again_stops_the_worker(site):
+    site.create().send(events(10))
+    worker = site.start()
+    site.await_predictions(10)
+    with topics.admin(site.address) as admin:
+        admin.delete_topics([site.topic])
+        topics.wait_for(lambda: site.topic not in admin.list_topics())
+    site.create().send(events(30))
+    assert "deleted and created again" in worker.communicate(timeout=60)[1]
+    assert (worker.returncode, len(site.predictions())) == (1, 10)
+    assert "deleted and created again" in site.refusal()
+
+
+def test_added_partitions_are_read_from_their_start(site):
+    site.create()
+    worker = site.start("--start", "latest")
+    with topics.admin(site.address) as admin:
+        admin.create_partitions({site.topic: 3})
+    topics.wait_for(lambda: len(topics.ends(site.address, site.topic)) == 3)
+    assert {p["partition"] for p in site.send(events(60)).await_predictions(60)} == {0, 1, 2}
+    site.stop(worker)
+    assert site.model().n_learnt == 60
+
+
+def test_two_groups_do_not_fence_each_other(site):
+    site.create()
+    groups = [site.group, f"{site.group}-other"]
+    workers = [site.start(group=group) for group in groups]
+    for part in (1, 2):
+        site.send(events(10))
+        assert [len(site.await_predictions(10 * part, group)) for group in groups] == [
+            10 * part
+        ] * 2
+    assert not any("fenced" in site.stop(worker).lower() for worker in workers)
+
+
+def test_a_lesson_is_learnt_once_and_a_gap_is_fatal(site, cluster):
+    site.create().drain()
+    write(cluster, lesson(site, 0, 1) + lesson(site, 0, 1))
+    assert site.model().n_learnt == 1
+    write(cluster, lesson(site, 5, 6))
+    assert "has a gap" in site.refusal()
+
+
+def test_an_unknown_format_stops_the_worker(site, cluster, monkeypatch):
+    site.create().drain()
+    with monkeypatch.context() as patch:
+        patch.setattr(pieces, "VERSION", 99)
+        write(cluster, lesson(site, 0, 1))
+    assert "format version 99" in site.refusal()
+
+
+def test_a_checkpoint_that_was_left_half_written_is_passed_over(site, cluster):
+    site.create().send(events(10)).drain()
+    write(
+        cluster,
+        pieces.cut((f"{site.group}.model-log", 0), pieces.CHECKPOINT, bytes(600_000))[1][:1],
+    )
+    site.send(events(10)).drain()
+    assert site.model().n_learnt == 20
+
+
+def test_a_model_log_that_lost_its_checkpoints_is_never_started_afresh(site):
+    site.create().send(events(10)).drain()
+    (end,) = topics.ends(site.address, f"{site.group}.model-log").values()
+    delete_before(site, f"{site.group}.model-log", end)
+    assert "has lost records" in site.refusal()
+
+
+def test_a_commit_that_gets_no_answer_fails(site, cluster, broker):
+    site.create()
+    with closing(cluster.writer(site.group, timeout=1)) as writer:
+        writer.begin()
+        writer.send([(site.topic, b"x", None, None, 0, None)])
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(Interrupted):
+                writer.commit()
+        finally:
+            broker.process.send_signal(signal.SIGCONT)

@@ -1,0 +1,174 @@
+"""Several workers, followers, late labels and new settings, on the real broker."""
+
+import time
+from pathlib import Path
+
+from streamnb import load
+from streamnb.storage import dumps
+from tests.support import topics
+from tests.support.commands import succeed, write_lines
+from tests.support.models import assert_same_counts
+from tests.support.streams import events
+
+
+def replayed(stream, *options):
+    succeed("replay", write_lines("stream.jsonl", stream), "--save", "replayed.snb", *options)
+    return load("replayed.snb")
+
+
+def split(stream):
+    stream = list(stream)
+    return [event | {"label": None} for event in stream], [
+        {"id": e["id"], "label": e["label"]} for e in stream
+    ]
+
+
+def test_workers_come_and_go_and_learn_one_model(site):
+    stream = list(events(6000))
+    site.create(4)
+    first, second = site.start(), site.start()
+    site.send(stream[:2000])
+    third = site.start()
+    site.send(stream[2000:4000]).stop(first)
+    site.send(stream[4000:]).await_predictions(6000)
+    time.sleep(1)  # what one learns, the others use within a second
+    probes = [{"id": f"probe{index}", "amount": 60} for index in range(40)]
+    found = site.send(probes).await_predictions(6040)
+    assert sorted(p["id"] for p in found) == sorted(event["id"] for event in stream + probes)
+    answers = [p for p in found if p["id"].startswith("probe")]
+    assert {p["partition"] for p in answers} == {0, 1, 2, 3}
+    assert {(p["n_learnt"], str(p["proba"])) for p in answers} == {(6000, str(answers[0]["proba"]))}
+    assert "partitions" in site.stop(second) + site.stop(third)
+    assert_same_counts(site.model(), replayed(stream))
+
+
+def test_scorers_predict_from_a_live_group_or_a_file_and_learn_nothing(site):
+    site.create().send(events(100)).drain("--ignore", "device")
+    follower, scorers = f"{site.group}-follower", f"{site.group}-file"
+    process = site.start("--no-learn", "--follow", site.group, group=follower)
+    assert {(p["n_learnt"], *p["unseen"]) for p in site.await_predictions(100, follower)} == {
+        (100,)
+    }
+    site.send(events(50)).drain("--ignore", "device")
+    time.sleep(1)
+    assert site.send([{"amount": 1}]).await_predictions(151, follower)[-1]["n_learnt"] == 150
+    site.stop(process)
+
+    site.model()
+    site.drain("--no-learn", "--load", "exported.snb", group=scorers)
+    assert [p["n_learnt"] for p in site.predictions(scorers)] == [150] * 151
+    assert "ignore is ['x'] here and ['device'] there" in site.refusal(
+        "--follow", site.group, "--ignore", "x", group=follower
+    )
+
+
+def test_a_worker_that_differs_is_refused_with_the_difference(site):
+    site.create().send(events(10)).drain("--alpha", 2)
+    assert "alpha is 1.0 here and 2.0 there" in site.refusal()
+    assert "model is 'gaussian' here and 'naive' there" in site.refusal("--model", "gaussian")
+    assert "ignore is ['device'] here and [] there" in site.refusal(
+        "--alpha", 2, "--ignore", "device"
+    )
+    assert "features is {'visits': 'categorical'}" in site.refusal(
+        "--alpha", 2, "--categorical", "visits"
+    )
+    site.drain("--alpha", 2, "--explain", 2, "--positive", "fraud", "--threshold", 0.1)
+
+
+def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
+    labels_topic, start = (
+        topics.create(site.address, topics.unique("labels"), 2),
+        int(time.time() * 1000) - 10**6,
+    )
+    unlabelled, labels = split(events(3000))
+    options = ["--labels-topic", labels_topic, "--label-window", "25s"]
+    site.create(2)
+    for part in range(0, 2000, 500):  # the backlog spans more than the window
+        site.send(unlabelled[part : part + 500], timestamp_ms=start + 40 * part)
+        topics.send(
+            site.address,
+            labels_topic,
+            labels[part : part + 500],
+            timestamp_ms=start + 40 * part + 21_000,
+        )
+    site.send(unlabelled[2000:2500], timestamp_ms=start + 90_000)
+    topics.send(site.address, labels_topic, labels[2500:], timestamp_ms=start + 90_000)
+    worker = site.start(*options)
+    site.await_predictions(2500)
+    worker.kill()
+
+    site.send(unlabelled[2500:], timestamp_ms=start + 91_000)
+    more = [
+        *labels[2000:2500],
+        labels[2000],
+        labels[2001] | {"label": "other"},
+        {"id": "nobody", "label": "ok"},
+    ]
+    topics.send(site.address, labels_topic, more, timestamp_ms=start + 92_000)
+    site.drain(*options)
+    assert_same_counts(site.model(), replayed(events(3000)))
+
+    site.send([{"id": f"tick{index}"} for index in range(9)], timestamp_ms=start + 200_000).drain(
+        *options
+    )
+    reasons = sorted(
+        dict(r.headers)["__connect.errors.exception.message"].split()[2] for r in site.rejects()
+    )
+    assert (len(site.predictions()), reasons) == (3009, [b"contradicts", b"found"])
+
+
+def test_says_when_size_cuts_the_window_short(site):
+    labels_topic = topics.create(site.address, topics.unique("labels"))
+    errors = (
+        site.create()
+        .send(split(events(30))[0])
+        .drain("--labels-topic", labels_topic, "--max-waiting", 10)
+        .err
+    )
+    assert "cutting --label-window short" in errors
+    assert "20 evicted" in errors
+
+
+def test_late_labels_need_equal_partitions_and_no_new_ones(site):
+    labels_topic = topics.create(site.address, topics.unique("labels"), 3)
+    site.create(2)
+    assert "has 2 partitions and" in site.refusal("--labels-topic", labels_topic)
+    with topics.admin(site.address) as admin:
+        admin.create_partitions({site.topic: 3})
+        topics.wait_for(lambda: len(topics.ends(site.address, site.topic)) == 3)
+        worker = site.start("--labels-topic", labels_topic)
+        admin.create_partitions({site.topic: 4, labels_topic: 4})
+    assert "partitions were added" in worker.communicate(timeout=60)[1]
+    assert worker.returncode == 1
+    assert "can't be added" in site.refusal("--labels-topic", labels_topic)
+
+
+def test_a_new_group_takes_over_the_model_positions_and_waiting_events(site):
+    labels_topic, heir = topics.create(site.address, topics.unique("labels")), f"{site.group}-2"
+    (unlabelled, labels), late = split(events(300)), ["--labels-topic", labels_topic]
+    site.create().send(unlabelled[:200])
+    topics.send(site.address, labels_topic, labels[:100])
+    worker = site.start(*late)
+    site.await_predictions(200)
+    change = [*late, "--from-group", site.group, "--alpha", 3]
+    assert "still has workers" in site.refusal(*change, group=heir)
+    site.stop(worker)
+
+    site.send(unlabelled[200:])
+    topics.send(site.address, labels_topic, labels[100:])
+    site.drain(*change, group=heir)
+    site.drain(*change, group=heir)
+    assert [p["id"] for p in site.predictions(heir)] == [event["id"] for event in unlabelled[200:]]
+    assert site.model(heir).alpha == 3
+    assert_same_counts(site.model(heir), replayed(events(300)))
+
+
+def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):
+    site.create()
+    for part in range(6):
+        site.send(events(50, first=50 * part)).drain("--checkpoint-dir", "kept")
+    log = topics.committed_records(site.address, f"{site.group}.model-log")
+    files = sorted(Path("kept").iterdir())
+    assert len(log) <= 6
+    assert [load(file).n_learnt for file in files] == [200, 250, 300]
+    assert files[-1].read_bytes() == dumps(site.model())
