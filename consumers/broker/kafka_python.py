@@ -1,5 +1,6 @@
 """The interface, on kafka-python."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -32,14 +33,12 @@ _CONSUMER = {
     "isolation_level": "read_committed",
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "max_partition_fetch_bytes": 2 << 20,
     "session_timeout_ms": 6000,
     "heartbeat_interval_ms": 500,
 }
 _PRODUCER = {
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "batch_size": 1 << 18,
     "linger_ms": 1000,  # a commit sends at once
@@ -102,6 +101,16 @@ def _within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
         return result.result()
 
 
+class _LastFailure(logging.Handler):
+    """kafka-python only logs why it couldn't connect, and then raises a timeout."""
+
+    cause = "no answer"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg == "Connection failed: %s":
+            self.cause = record.getMessage().partition(": ")[2].splitlines()[0][:300]
+
+
 class KafkaPythonCluster:
     def __init__(self, brokers: str, properties: Properties) -> None:
         self._brokers = brokers
@@ -112,8 +121,19 @@ class KafkaPythonCluster:
     def _client(self, kind: Any, own: Mapping[str, Any]) -> Any:
         settings = {**own, **self._settings}
         known = {name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG}
-        with _translated(f"can't reach a broker at {self._brokers}"):
-            return kind(**known)
+        doing, failure = f"can't reach a broker at {self._brokers}", _LastFailure()
+        logging.getLogger("kafka.net.manager").addHandler(failure)
+        try:
+            with _translated(doing):
+                client = kind(**known)
+        except Interrupted:
+            raise Interrupted(f"{doing}: {failure.cause}") from None
+        finally:
+            logging.getLogger("kafka.net.manager").removeHandler(failure)
+        # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.
+        metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
+        metadata.config["allow_auto_create_topics"] = False
+        return client
 
     def _ask(self, doing: str, call: Callable[[], Any]) -> Any:
         return _within(_WAIT_MS / 1000, doing, call)
@@ -239,10 +259,14 @@ class _Member(_Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         super().__init__(consumer)
         self.assignment: Assignment | None = None
         consumer.subscribe(topics, listener=self)
+        with _translated("looking up topics"):
+            consumer.topics()  # or the first assignment is made without them, and made again
 
     # These two run on the client's I/O thread, where no call may wait for the broker.
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
         self.assignment = None
+        # A rejoin for new partitions is forgotten if it ends between two polls, and never retried.
+        self._consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         self._consumer.pause(*assigned)
@@ -300,7 +324,6 @@ class _Writer:
                 ]
             except ValueError as error:  # its name for a topic or partition that has gone
                 raise Interrupted(f"writing: {error}") from None
-            # A transaction learns of a failure at the broker, but not of one before the send.
             self._unacknowledged += sent
 
     def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:

@@ -336,10 +336,11 @@ class _Writer:
         self, make: Callable[[dict[str, Any]], Any], transaction_timeout: float | None
     ) -> None:
         errors: list[Any] = []
-        self._errors, self._producer = (
-            errors,
-            make({"on_delivery": lambda error, _: errors.append(error)}),
+        # A transaction's commit reports its failed writes by itself.
+        reports = (
+            {} if transaction_timeout else {"on_delivery": lambda error, _: errors.append(error)}
         )
+        self._errors, self._producer = errors, make(reports)
         self._is_transactional, self._patience = (
             bool(transaction_timeout),
             (transaction_timeout or 25) + 5,

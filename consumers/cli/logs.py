@@ -31,5 +31,5 @@ def start(style: str | None = None) -> logging.Logger:
     log.handlers = [_Json() if style == "json" else _Text()]
     log.setLevel(logging.INFO)
     # The client's own lines repeat each retry, and may hold its settings.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+    logging.getLogger("kafka").handlers = [logging.NullHandler()]
     return log

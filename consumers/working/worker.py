@@ -43,6 +43,10 @@ class _Stopping(Exception):
     """Ends a long wait when the worker has been told to stop."""
 
 
+class _Rebalanced(Exception):
+    """Ends a takeover that a newer assignment has overtaken."""
+
+
 class Worker:
     """One member of a group that learns one model.
 
@@ -116,7 +120,8 @@ class Worker:
     def _turn(self) -> None:
         intake = self._intake
         if intake is None or intake.assignment is not self._member.assignment:
-            self._take_over()
+            with suppress(_Rebalanced):
+                self._take_over()
             return
         try:
             records, spans = intake.batch(self._batch_size())
@@ -298,7 +303,7 @@ class Worker:
         if self._joining is not None:
             self._member.poll(0, 1)
             if self._member.assignment is not self._joining:
-                raise Interrupted("the group rebalanced")
+                raise _Rebalanced
 
     def _runner(self) -> Runner:
         return self._fixed or (self._followed or self._replica).runner

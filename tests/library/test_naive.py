@@ -13,7 +13,7 @@ from tests.support.models import MIXED_MODELS, MODELS, NUMBER_MODELS, stream, tr
 CUSTOMERS = [
     (row, row.pop("label"))
     for row in csv.DictReader(
-        (Path(__file__).parents[1] / "fixtures/buys_computer.csv").read_text().splitlines()
+        (Path(__file__).parents[2] / "examples/buys_computer.csv").read_text().splitlines()
     )
 ]
 with_numbers = pytest.mark.parametrize("name", ("naive", *NUMBER_MODELS))

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint chaos bench accuracy kafka-up kafka-down
+
+demo: .venv/installed
+	mkdir -p build
+	$(BIN)/python -c "import river.datasets as d, zipfile; zipfile.ZipFile(d.ImageSegments().path).extractall('build')"
+	$(BIN)/streamnb replay build/segment.csv --label category --model naive --model adaptive --report build/report.html
+	@echo "The report is build/report.html"
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.worker.chaos
+
+# DATA names a folder of real streams. Without it the benchmarks use generated ones.
+bench: build/bench/installed
+	build/bench/bin/python -m benchmarks $(if $(DATA),--data $(DATA))
+
+accuracy: .venv/installed-dev
+	$(BIN)/python -m benchmarks.accuracy $(if $(DATA),--data $(DATA))
+
+kafka-up kafka-down:
+	$(PYTHON) -m tests.support.broker $(subst kafka-,,$@)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Quix Streams pins its own confluent-kafka, so the peers get an environment to themselves.
+build/bench/installed: pyproject.toml
+	$(PYTHON) -m venv build/bench
+	build/bench/bin/python $(INSTALL) --editable '.[bench]'
+	touch $@

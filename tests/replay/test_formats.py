@@ -1,0 +1,225 @@
+"""The same data gives the same predictions, however it was saved."""
+
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamnb import Limits, load
+from streamnb_consumers.logs import source
+from streamnb_consumers.records import Malformed
+from tests.support.commands import predictions_of, read_lines, streamnb, succeed, write_lines
+from tests.support.streams import events
+
+pytestmark = pytest.mark.usefixtures("here")
+EVENTS = [
+    event
+    | {
+        "id": index,
+        "amount": None if index % 9 == 4 else event["amount"] * 32,
+        "city": ["Zürich", 'a "b", c;d', None][index % 3],
+        "new": index % 2 == 0,
+    }
+    for index, event in enumerate(events(120))
+]
+FIELDS = list(EVENTS[0])
+
+
+def table(delimiter=",", number=str, missing="", header=FIELDS, pad="", **dialect):
+    def cell(field, value):
+        if value is None:
+            return missing if field == "amount" else ""
+        return f"{pad}{number(value) if field == 'amount' else value}{pad}"
+
+    text = io.StringIO()
+    writer = csv.writer(text, **{"delimiter": delimiter, "lineterminator": "\n"} | dialect)
+    writer.writerows(
+        [*filter(None, [header]), *([cell(*item) for item in event.items()] for event in EVENTS)]
+    )
+    return text.getvalue()
+
+
+def kcat(index, event):
+    return json.dumps(
+        {
+            "topic": "t",
+            "partition": 0,
+            "offset": index,
+            "tstype": "create",
+            "ts": 5,
+            "broker": 1,
+            "key": None,
+            "headers": {"a": "b"},
+            "payload": json.dumps(event),
+        }
+    )
+
+
+def lines(form):
+    return "".join(f"{form(index, event)}\n" for index, event in enumerate(EVENTS))
+
+
+def swap_marks(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+FORMS = {
+    "csv": table(),
+    "tsv": table("\t"),
+    "pipes": table("|"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "decimal commas": table(";", lambda value: str(value).replace(".", ",")),
+    "decimal commas, quoted": table(",", swap_marks),
+    "grouped thousands": table(",", "{:,}".format),
+    "bom and crlf": "\ufeff" + table(lineterminator="\r\n"),
+    "cr": table(lineterminator="\r"),
+    "title rows": "Payments, May,,,,,,\n,,,,,,,\n\n" + table() + ",,,,,,,\n\n",
+    "sep line": "sep=;\n" + table(";"),
+    "spaces": table(pad=" ", header=[f" {field} " for field in FIELDS]),
+    "header case": table(
+        header=[field.upper() if field in ("id", "label") else field for field in FIELDS]
+    ),
+    "question marks": table(missing="?"),
+    "n/a": table(missing="N/A"),
+    "trailing separators": table().replace("\n", ",\n"),
+    "pandas index": pd.DataFrame(EVENTS).to_csv(),
+    "json array": json.dumps(EVENTS),
+    "indented json array": json.dumps(EVENTS, indent=2),
+    "indented objects": lines(lambda _, event: json.dumps(event, indent=2)),
+    "json lines, bom and crlf": "\ufeff" + lines(lambda _, event: f"{json.dumps(event)}\r\n"),
+    "kcat": lines(kcat),
+    "console": lines(lambda _, event: json.dumps(event)) + "Processed a total of 120 messages\n",
+    "console with keys": lines(lambda index, event: f"k{index}\t{json.dumps(event)}"),
+    "console with all": lines(
+        lambda index, event: (
+            f"CreateTime:5\tPartition:0\tOffset:{index}\ta:b\tnull\t{json.dumps(event)}"
+        )
+    ),
+}
+
+
+def answers(*arguments):
+    return [
+        (p["id"], p["prediction"], p["proba"], p["unseen"], p["offset"])
+        for p in predictions_of(*arguments)
+    ]
+
+
+@pytest.fixture
+def expected():
+    return answers(write_lines("clean.jsonl", EVENTS))
+
+
+@pytest.mark.parametrize("block", [source.BLOCK, 2000])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_predictions(expected, form, block, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK", block)
+    Path("log").write_bytes(FORMS[form].encode())
+    assert answers("log") == expected
+
+
+def test_parquet_and_gzip_give_the_same_predictions(expected):
+    pd.DataFrame(EVENTS, index=range(500, 740, 2)).sample(frac=1).sort_index().to_parquet(
+        "log.parquet"
+    )
+    Path("log.csv.gz").write_bytes(gzip.compress(table().encode()))
+    assert answers("log.parquet") == answers("log.csv.gz") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        (table().encode("cp1252"), ["--encoding", "cp1252"]),
+        (table("\t").encode("utf-16"), ["--encoding", "utf-16"]),
+        (table(header=None).encode(), ["--columns", ",".join(FIELDS)]),
+    ],
+)
+def test_a_message_names_the_option_that_settles_a_form(expected, content, option):
+    Path("log.csv").write_bytes(content)
+    assert option[0] in streamnb("replay", "log.csv").err
+    assert answers("log.csv", *option) == expected
+
+
+@pytest.mark.parametrize("text", ["v;label\n1.234;a\n2.500;b\n", 'v,label\n"1,234",a\n"2,500",b\n'])
+def test_a_mark_that_could_be_either_is_not_guessed(text):
+    Path("log.csv").write_text(text)
+    result = streamnb("replay", "log.csv")
+    assert (result.code, "line 2" in result.err, "--decimal" in result.err) == (1, True, True)
+    means = set()
+    for mark in ".,":
+        succeed("replay", "log.csv", "--decimal", mark, "--save", "model.snb")
+        means.add(load("model.snb").feature_moments["v"]["a"].mean)
+    assert means == {1.234, 1234}
+
+
+def test_a_broken_row_costs_only_itself():
+    rows = [
+        "unknown,first,a",
+        '1,"two\nlines",a',
+        "2,short",
+        '3,"open,a',
+        "4,fine,b",
+        "5,x,b,extra",
+        '6,"quoted",b',
+        "7,last,a",
+    ]
+    Path("log.csv").write_text("\n".join(["amount,note,label", *rows]))
+    summary = streamnb("replay", "log.csv", "--json", "--rejects", "rejects.jsonl").json()
+    assert (summary["events"], summary["features"]["amount"]) == (4, "numeric")
+    found = {reject["line"]: reject["reason"] for reject in read_lines("rejects.jsonl")}
+    expected = {2: "expected a number, got 'unknown'", 5: "2 cells", 6: "quote", 8: "4 cells"}
+    assert found.keys() == expected.keys()
+    assert all(reason in found[line] for line, reason in expected.items())
+
+
+def test_quotes_in_an_unquoted_tsv_are_text():
+    Path("log.tsv").write_text('a\t"so" she said\nb\t"open\na\tclosed\n')
+    succeed("replay", "log.tsv", "--columns", "label,note", "--save", "model.snb")
+    assert list(load("model.snb").feature_counts["note"]) == ['"so" she said', '"open', "closed"]
+
+
+def test_codes_and_labels_keep_their_text():
+    Path("log.csv").write_text("zip,version,country,label\n10115,1.10,NA,1.0\n01067,1.1,DE,1\n")
+    succeed("replay", "log.csv", "--categorical", "version", "--save", "model.snb")
+    values = {name: list(counts) for name, counts in load("model.snb").feature_counts.items()}
+    assert values == {
+        "zip": ["10115", "01067"],
+        "version": ["1.10", "1.1"],
+        "country": ["NA", "DE"],
+    }
+    assert load("model.snb").class_counts == {"1": 2}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a,a,label\n1,2,x\n", "2 columns are named 'a'"),
+        (b"PK\x03\x04....", "workbook"),
+        (b"PAR1....", "Parquet"),
+        (b'[\n{"a": 1},\n{"a": 2},\n{"a"', "line 4"),
+        (b'[\n{"a": 1},\n{"a": 2}\n', "cut short"),
+        (b'{"topic": "t", "partition": 0, "offset": 0, "payload": "{}", "version": 9}', "newer"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(content, message):
+    Path("log").write_bytes(content)
+    result = streamnb("replay", "log")
+    assert result.code == 1
+    assert message in result.err
+
+
+@given(
+    st.lists(st.sampled_from([b"a", b"bbbbbb", b"\n", b"\r", b"\r\n"]), min_size=1).map(b"".join),
+    st.integers(1, 9),
+)
+def test_lines_do_not_depend_on_where_blocks_end(data, size):
+    blocks = [data[at : at + size] for at in range(0, len(data), size)]
+    found = [line for _, some in source.split_lines(blocks, Limits(), 8) for line in some]
+    expected = [line if len(line) <= 10 else None for line in data.splitlines(keepends=True)]
+    assert [None if isinstance(line, Malformed) else line for line in found] == expected
