@@ -71,16 +71,19 @@ class Records(NamedTuple):
         return len(self.offsets)
 
     def at(self, index: int) -> Record:
-        return Record(*(column[index] for column in self))  # type: ignore[arg-type]
+        return Record(*(column[index] for column in self._columns()))
 
     def each(self) -> Iterable[Record]:
         return map(Record, *self)
 
     def between(self, start: int, stop: int | None) -> Self:
-        return self._make(column[start:stop] for column in self)
+        return type(self)(*(column[start:stop] for column in self._columns()))
 
     def taken(self, indices: Sequence[int]) -> Self:
-        return self._make([column[index] for index in indices] for column in self)
+        return type(self)(*(list(map(column.__getitem__, indices)) for column in self._columns()))
+
+    def _columns(self) -> tuple[Any, ...]:
+        return self
 
 
 class Reject(NamedTuple):

@@ -14,6 +14,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import InTreeCacheLocator
 from numba.extending import register_jitable
 
 P = ParamSpec("P")
@@ -25,7 +26,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 def inlined(function: F) -> F:
     """Let kernels call `function`."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 class Kernel(Generic[P, R]):
@@ -45,8 +46,16 @@ class Kernel(Generic[P, R]):
             dispatcher.enable_caching()
         with event.install_listener("numba:compile", _Announcer()):
             # The entry point skips type dispatch, which takes ten times as long as the call.
-            self.call = dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
+            entry_point = dispatcher.compile(tuple(map(numba.typeof, args)))
+        self.call = cast(Callable[P, R], entry_point)
         return self.call(*args, **kwargs)
+
+
+class ReadOnlyCache(InTreeCacheLocator):
+    """For NUMBA_CACHE_LOCATOR_CLASSES in an image: Numba reads only caches that it could write."""
+
+    def ensure_cache_path(self) -> None:
+        pass
 
 
 class _Announcer(event.Listener):

@@ -101,14 +101,17 @@ def _within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
         return result.result()
 
 
-class _LastFailure(logging.Handler):
+class _FirstFailure(logging.Handler):
     """kafka-python only logs why it couldn't connect, and then raises a timeout."""
 
-    cause = "no answer"
+    cause = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg == "Connection failed: %s":
-            self.cause = record.getMessage().partition(": ")[2].splitlines()[0][:300]
+        for error in record.args or ():
+            if isinstance(error, Exception) and not (
+                self.cause or isinstance(error, errors.KafkaTimeoutError)
+            ):
+                self.cause = (str(error) or repr(error)).splitlines()[0][:300]
 
 
 class KafkaPythonCluster:
@@ -121,15 +124,15 @@ class KafkaPythonCluster:
     def _client(self, kind: Any, own: Mapping[str, Any]) -> Any:
         settings = {**own, **self._settings}
         known = {name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG}
-        doing, failure = f"can't reach a broker at {self._brokers}", _LastFailure()
-        logging.getLogger("kafka.net.manager").addHandler(failure)
+        doing, failure = f"can't reach a broker at {self._brokers}", _FirstFailure()
+        logging.getLogger("kafka.net").addHandler(failure)
         try:
             with _translated(doing):
                 client = kind(**known)
         except Interrupted:
-            raise Interrupted(f"{doing}: {failure.cause}") from None
+            raise Interrupted(f"{doing}: {failure.cause or 'no answer'}") from None
         finally:
-            logging.getLogger("kafka.net.manager").removeHandler(failure)
+            logging.getLogger("kafka.net").removeHandler(failure)
         # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.
         metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
         metadata.config["allow_auto_create_topics"] = False
@@ -164,6 +167,8 @@ class KafkaPythonCluster:
         configs = self._ask(
             doing, lambda: self._admin.describe_configs([resource], config_filter="all")
         )
+        if not configs["topic"][name]:  # it drops the error
+            raise StreamError(f"{doing}: not authorized")
         return {key: config["value"] for key, config in configs["topic"][name].items()}
 
     def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
@@ -176,10 +181,10 @@ class KafkaPythonCluster:
         )
         level = IsolationLevel.READ_COMMITTED if at == "stable" else IsolationLevel.READ_UNCOMMITTED
         specs = dict.fromkeys(starmap(TopicPartition, partitions), spec)
-        found = specs and self._ask(
+        found: Any = specs and self._ask(
             "looking up offsets", lambda: self._admin.list_partition_offsets(specs, level, _WAIT_MS)
         )
-        return {tuple(partition): at.offset for partition, at in found.items() if at.offset >= 0}
+        return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
 
     def delete_before(self, partition: Partition, offset: int) -> None:
         offsets = {TopicPartition(*partition): offset}
@@ -189,7 +194,7 @@ class KafkaPythonCluster:
         wanted = {group: list(starmap(TopicPartition, partitions))}
         with _translated(f"reading the offsets of group {group!r}"):
             found = self._admin.list_group_offsets(wanted)[group]
-        return {tuple(partition): at.offset for partition, at in found.items() if at.offset >= 0}
+        return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
 
     def has_members(self, group: str) -> bool:
         groups = self._ask(

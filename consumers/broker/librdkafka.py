@@ -11,8 +11,7 @@ from itertools import starmap
 from typing import Any
 
 import confluent_kafka as ck
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
 from ..errors import StreamError
 from ..records import Records
@@ -89,7 +88,7 @@ class LibrdkafkaCluster:
         self._settings = _COMMON | {"bootstrap.servers": brokers} | properties.for_librdkafka()
         troubles: list[Any] = []
         self._admin = self._client(
-            AdminClient,
+            admin.AdminClient,
             {"error_cb": lambda error: troubles.append(error) if len(troubles) < 20 else None},
         )
         with suppress(KafkaException):
@@ -126,7 +125,7 @@ class LibrdkafkaCluster:
 
     def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         asked = self._admin.create_topics(
-            [NewTopic(name, partitions, config=dict(config))], request_timeout=3 * _WAIT
+            [admin.NewTopic(name, partitions, config=dict(config))], request_timeout=3 * _WAIT
         )
         self._answers("creating topic", asked, KafkaError.TOPIC_ALREADY_EXISTS)
         deadline = time.monotonic() + _WAIT
@@ -134,7 +133,9 @@ class LibrdkafkaCluster:
             time.sleep(0.05)
 
     def topic_config(self, name: str) -> dict[str, str]:
-        asked = self._admin.describe_configs([ConfigResource("topic", name)], request_timeout=_WAIT)
+        asked = self._admin.describe_configs(
+            [admin.ConfigResource("topic", name)], request_timeout=_WAIT
+        )
         (entries,) = self._answers(
             "reading the settings of topic", dict(zip([name], asked.values(), strict=True))
         ).values()
@@ -142,11 +143,11 @@ class LibrdkafkaCluster:
 
     def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
         spec = (
-            OffsetSpec.for_timestamp(at)
+            admin.OffsetSpec.for_timestamp(at)
             if isinstance(at, int)
-            else OffsetSpec.earliest()
+            else admin.OffsetSpec.earliest()
             if at == "start"
-            else OffsetSpec.latest()
+            else admin.OffsetSpec.latest()
         )
         level = (
             ck.IsolationLevel.READ_COMMITTED

@@ -59,7 +59,7 @@ def _read(context: click.Context, _option: object, path: str | None) -> None:
             context.default_map[option.name] = _as_flags(value, option, f"{path}: {key}")
 
 
-def _as_flags(value: object, option: click.Option, place: str) -> object:
+def _as_flags(value: object, option: click.Parameter, place: str) -> object:
     """The text that the same value would have on the command line."""
     if isinstance(value, dict) and option.name in ("limit", "property"):
         return _pairs(value, "")

@@ -51,7 +51,7 @@ def is_numeric(cells: Sequence[str]) -> bool | None:
 
 def decimal_marks(cells: Sequence[str]) -> set[str]:
     """The decimal marks that some cell can only be read with."""
-    marks = set()
+    marks: set[str] = set()
     for cell in set(cells):
         if "." in cell or "," in cell:
             readings = [mark for mark, pattern in _NUMERALS.items() if pattern.fullmatch(cell)]

@@ -51,7 +51,8 @@ def _quotes_are_text(lines: list[str], dialect: Dialect) -> bool:
 
 def split_rows(blocks: Iterable[Lines], dialect: Dialect, longest: int) -> Iterator[NumberedRows]:
     csv.field_size_limit(max(csv.field_size_limit(), longest))
-    first, open_row = 1, []
+    first = 1
+    open_row: list[Any] = []
     for _, lines in blocks:
         lines = open_row + lines
         try:

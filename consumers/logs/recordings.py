@@ -67,8 +67,11 @@ def recorded(
                 record = _unplaced(Malformed(line, f"not a recorded record: {error}"))
             except StreamError as error:
                 raise StreamError(f"{name}, line {number}: {error}") from None
-            offset = record.offset if record.offset >= 0 else index
-            records.append(Record(*record[:2], offset, *record[3:7], name, number))
+            topic, partition, offset, timestamp, key, value, headers, _, _ = record
+            offset = index if offset < 0 else offset
+            records.append(
+                Record(topic, partition, offset, timestamp, key, value, headers, name, number)
+            )
             index += 1
         yield Records.of(records)
 
@@ -113,7 +116,7 @@ def payload_of(record: Record) -> bytes | None:
     value = record.value
     if isinstance(value, dict):
         return msgspec.json.encode(value)
-    return value.raw if isinstance(value, Malformed) else value  # type: ignore[no-any-return]
+    return value.raw if isinstance(value, Malformed) else value
 
 
 def to_line(record: Record, **more: object) -> bytes:

@@ -102,7 +102,8 @@ class _RowReader:
             log.info("%s: a column with no name is left out", name)
 
     def events(self, numbers: list[int], rows: list[Any]) -> Numbered:
-        width, broken = len(self._header), {}
+        width = len(self._header)
+        broken: dict[int, Malformed] = {}
         if set(map(type, rows)) != {list} or set(map(len, rows)) != {width} or self._header in rows:
             numbers, rows, broken = self._mended(numbers, rows)
         if not rows:

@@ -17,7 +17,7 @@ from streamnb.counts.layout import KINDS
 from ..errors import StreamError, UsageError
 from ..logs.merging import by_time
 from ..logs.reading import read_logs
-from ..logs.source import LogFormat, Path, Reading
+from ..logs.source import LogFormat, Path, Reading, name_of
 from ..options import Options
 from ..records import Records, Reject
 from ..scoring.advice import Advisor
@@ -93,7 +93,7 @@ def run(
                     observe(outcome)
             advisor.watch(first.model, last=records is None)
     if not first.tally["predicted"]:
-        names = ", ".join(map(os.fspath, source.logs))
+        names = ", ".join(map(name_of, source.logs))
         raise StreamError(f"{names}: no usable event ({first.tally['rejected']} rejected)")
     spelling.conclude(any_label=first.scores.confusion.total() > 0)
     return {name: trial.summary(time.perf_counter() - started) for name, trial in trials.items()}

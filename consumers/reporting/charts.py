@@ -55,7 +55,9 @@ def accuracy(axes: Axes, histories: Histories) -> None:
 
 def log_loss(axes: Axes, histories: Histories) -> None:
     series = _models(axes, histories, "losses")
-    losses = sum(counts * -np.log(counts.sum() / series.size) for counts in _by_class(series))
+    losses = np.sum(
+        [counts * -np.log(counts.sum() / series.size) for counts in _by_class(series)], 0
+    )
     axes.plot(series.ends(), series.rolling(losses), "--", color="gray", label="class shares alone")
     axes.set_ylim(bottom=0)
     _legend(axes)
@@ -81,7 +83,7 @@ def unseen(axes: Axes, history: History) -> None:
 def confusion(axes: Axes, history: History) -> None:
     cells, sizes = history.scores.confusion, Counter[str]()
     for (label, predicted), count in cells.items():
-        sizes.update({label: count, **({predicted: 0} if predicted not in (None, label) else {})})  # type: ignore[dict-item]
+        sizes.update({label: count, **({predicted: 0} if predicted not in (None, label) else {})})
     names = [name for name, _ in sizes.most_common()]
     place, counts = {name: at for at, name in enumerate(names)}, np.zeros((len(names), len(names)))
     for (label, predicted), count in cells.items():
@@ -93,9 +95,9 @@ def confusion(axes: Axes, history: History) -> None:
     if len(names) <= _MOST_TICKS:
         axes.set_xticks(range(len(names)), map(_short, names), rotation=45, ha="right")
         axes.set_yticks(range(len(names)), map(_short, names))
-    for (row, column), count in np.ndenumerate(counts if len(names) <= 6 else counts[:0]):
+    for (row, column), size in np.ndenumerate(counts if len(names) <= 6 else counts[:0]):
         color = "white" if shares[row, column] > 0.5 else "black"
-        axes.text(column, row, f"{count:,.0f}", ha="center", va="center", color=color)
+        axes.text(column, row, f"{size:,.0f}", ha="center", va="center", color=color)
     ranked = " (by rank, commonest first)" * (len(names) > _MOST_TICKS)
     axes.set(xlabel=f"prediction{ranked}", ylabel="label")
 

@@ -42,7 +42,7 @@ class Series:
         """The mean over each bin and the few before it."""
         window, ends = np.ones(self.window // self.width), self.ends()
         counts = np.convolve(np.diff(ends, prepend=0), window)[: len(ends)]
-        return np.convolve(sums, window)[: len(ends)] / counts  # type: ignore[no-any-return]
+        return np.convolve(sums, window)[: len(ends)] / counts
 
     @property
     def window(self) -> int:

@@ -42,15 +42,14 @@ class Verdicts(NamedTuple):
 
     def taken(self, rows: Sequence[int]) -> "Verdicts":
         index = np.asarray(rows, np.intp)
-        return Verdicts(
-            self.classes,
-            *(
-                column[index]
-                for column in (self.proba, self.decisions, self.n_classes, self.n_learnt)
-            ),
-            [self.unseen[row] for row in rows],
-            [self.explanations[row] for row in rows],
-        )  # type: ignore[call-arg]
+        return self._replace(
+            proba=self.proba[index],
+            decisions=self.decisions[index],
+            n_classes=self.n_classes[index],
+            n_learnt=self.n_learnt[index],
+            unseen=[self.unseen[row] for row in rows],
+            explanations=[self.explanations[row] for row in rows],
+        )
 
     def predictions(self, ids: Sequence[Any], records: Records) -> list[Prediction]:
         classes, rows = self.classes, self.proba.tolist()
@@ -60,7 +59,7 @@ class Verdicts(NamedTuple):
         proba = map(dict, map(zip, repeat(classes), rows))
         said = (decisions, proba, self.n_learnt.tolist(), self.unseen)
         place = (records.topics, records.partitions, records.offsets)
-        return list(map(Prediction, ids, *said, *place, self.explanations))  # type: ignore[arg-type]
+        return list(map(Prediction, ids, *said, *place, self.explanations))
 
 
 def decide(

@@ -87,7 +87,9 @@ class Step:
     def _process_late(self, records: Records, events: Events, learn: bool) -> Outcome:
         options, plan, answered = self.options, Plan(), []
         is_label = [self._late and topic == options.labels_topic for topic in records.topics]
-        fields = [{} if late else some for late, some in zip(is_label, events.fields, strict=True)]
+        fields: list[Any] = [
+            {} if late else some for late, some in zip(is_label, events.fields, strict=True)
+        ]
         self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
         dropped, weights = events.dropped(), events.weights or [1.0] * records.size
         for index, (name, label) in enumerate(zip(events.ids, events.labels, strict=True)):

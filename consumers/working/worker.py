@@ -33,7 +33,7 @@ from .replica import Replica
 log = logging.getLogger("streamnb")
 PATIENCE = 600.0
 """Seconds of nothing but failures after which a worker gives up."""
-_MISSING_PATIENCE = 10.0
+_MISSING_PATIENCE, _GRACE = 10.0, 3.0
 CHORES_EVERY = 2.0
 _MOST_EVENTS, _MOST_PROBABILITIES = 20_000, 1_000_000
 _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
@@ -77,13 +77,15 @@ class Worker:
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
         self._stop, self._is_at_end = stop or self._stop, False
-        with ExitStack() as resources, suppress(_Stopping):
+        with ExitStack() as resources:
             self._cluster = resources.enter_context(closing(self._connection.open()))
             resources.callback(self._drop_writer)
-            self._start(resources)
-            while not (self._stop.is_set() or self._is_at_end):
-                self._attempt(self._turn)
-            self._finish()
+            with suppress(_Stopping):
+                self._start(resources)
+                while not (self._stop.is_set() or self._is_at_end):
+                    self._attempt(self._turn)
+                self._finish()
+            self.monitor.report(now_or_never=True)
 
     @property
     def model(self) -> Model:
@@ -148,6 +150,7 @@ class Worker:
             member.poll(0.1, 1)
             return
         member.pause(assignment.partitions)
+        numbers = sorted({number for _, number in assignment.partitions})
         self._joining = assignment
         try:
             self._wait()
@@ -157,11 +160,9 @@ class Worker:
             while not member.is_settled(assignment.partitions):
                 self._wait()
             self._replica.catch_up()
-            numbers = (
-                {number for _, number in assignment.partitions} if len(group.inputs) > 1 else ()
-            )
+            late = numbers if len(group.inputs) > 1 else []
             self._journals = {
-                n: Journal(cluster, group.journal, n, self._options, self._wait) for n in numbers
+                n: Journal(cluster, group.journal, n, self._options, self._wait) for n in late
             }
         finally:
             self._joining = None
@@ -173,7 +174,6 @@ class Worker:
         self._leads = (self._deployment.topic, 0) in assignment.partitions
         self._ends = cluster.offsets(assignment.partitions, "stable")
         self._intake, self.monitor.is_ready = self._open_intake(assignment), True
-        numbers = sorted({number for _, number in assignment.partitions})
         log.info(
             "partitions %s; the model has learnt %s events", numbers, f"{self.model.n_learnt:,}"
         )
@@ -259,15 +259,13 @@ class Worker:
         self.monitor.report()
 
     def _finish(self) -> None:
-        if self._intake is not None:
-            self._stop, self._give_up_at = threading.Event(), self._now() + CHORES_EVERY
-            with suppress(Interrupted, _Stopping):  # all is committed: this only shortens a restore
+        self.monitor.advisor.watch(self.model, last=True)
+        with suppress(Interrupted):  # all is committed: this only shortens the next restore
+            if self._intake is not None:
                 self._chores(self._intake)
                 if self._leads:
                     self._replica.catch_up()
                     self._checkpointer.tend(closing_down=True)
-        self.monitor.advisor.watch(self.model, last=True)
-        self.monitor.report(now_or_never=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
         """Run `action`. After a failure that may pass, forget all that isn't in the logs."""
@@ -298,8 +296,12 @@ class Worker:
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""
         self.monitor.last_beat = self._now()
-        if self._stop.is_set() or self._now() > self._give_up_at:
-            raise _Stopping
+        if self._stop.is_set() or self._is_at_end:
+            # Work in hand gets a moment to finish.
+            grace = _GRACE if self._intake else 0
+            self._give_up_at = min(self._give_up_at, self._now() + grace)
+            if self._now() >= self._give_up_at:
+                raise _Stopping
         if self._joining is not None:
             self._member.poll(0, 1)
             if self._member.assignment is not self._joining:

@@ -7,6 +7,8 @@ usual way has that value's key plus one, so events can treat the two as one cate
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 
 U = np.uint64
+signed = cast(Callable[[Any], int], np.int64)
+"""In a kernel, `int` keeps an unsigned number unsigned, and mixing the two gives a float."""
 TEXT_BIT = U(1)
 PADDING = 8
 """Bytes that must follow a text in its buffer, because it is read eight bytes at a time."""

@@ -83,7 +83,7 @@ def frozen(value: Any) -> Hashable:
     """Undo MessagePack's turning of tuples into lists."""
     if isinstance(value, dict):
         return frozen(list(value.items()))
-    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value  # type: ignore[no-any-return]
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def as_text(value: object) -> str:

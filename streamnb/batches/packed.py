@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamnb.batches import keys
-from streamnb.batches.keys import U
+from streamnb.batches.keys import U, signed
 from streamnb.batches.layout import (
     BAD_NESTED_NAME,
     BOOLEAN,
@@ -46,15 +46,16 @@ def _plain(value: Any) -> object:
     """Stand-ins for the types that msgspec doesn't pack."""
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
-    for kinds, convert in (
-        ((float, np.floating), float),
-        (str, str.__str__),
-        (int, int),
-        (Mapping, dict),
-        (np.generic | np.ndarray, lambda array: array.tolist()),
-    ):
-        if isinstance(value, kinds):  # type: ignore[arg-type]
-            return convert(value)  # type: ignore[operator]
+    if isinstance(value, float | np.floating):
+        return float(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, Mapping):
+        return dict(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
     raise TypeError(f"a {type(value).__name__} is not a category, a number or a text")
@@ -179,7 +180,7 @@ def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
         return NOT_AN_OBJECT, at
     cell, atom = cursor.cell, cursor.atom
     # The open object or array: items left in it, the atom that names it, whether it has keys.
-    depth, left, owner, keyed, name = 0, 2 * np.int64(bits), -1, True, -1
+    depth, left, owner, keyed, name = 0, 2 * signed(bits), -1, True, -1
     while left > 0 or depth > 0:
         if left == 0:
             depth -= 1
@@ -196,7 +197,7 @@ def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
                 return TOO_DEEP, at
             levels[depth].left, levels[depth].name, levels[depth].keyed = left, owner, keyed
             depth, owner, keyed = depth + 1, name, form == _MAP
-            left = np.int64(bits) * (2 if keyed else 1)
+            left = signed(bits) * (2 if keyed else 1)
             continue
         word, number = _read_scalar(form, bits)
         if word >= 0 or is_name:
@@ -233,7 +234,7 @@ def _read_scalar(form: int, bits: U) -> tuple[int, float]:
 def _read_atom(atom: Record, text: Array, form: int, bits: U, start: int, at: int) -> int:
     atom.feature = -1
     if form == TEXT:
-        size = np.int64(bits)
+        size = signed(bits)
         atom.tag, atom.start, atom.size, atom.key = TEXT, at, size, keys.text_key(text, at, size)
         return at + size
     stop = _skip(text, start)
@@ -273,7 +274,7 @@ def _skip(text: Array, at: int) -> int:
     left = 1
     while left > 0:
         form, bits, at = _header(text, at)
-        size = np.int64(bits)
+        size = signed(bits)
         left += (2 * size if form == _MAP else size if form == _ARRAY else 0) - 1
         at += size if form == TEXT or form == PACKED else 0
     return at
@@ -305,7 +306,7 @@ def _header(text: Array, at: int) -> tuple[int, U, int]:
     first = text[U(at)]
     if first >> 5 == 5:  # a short text, as most names are
         return TEXT, U(first & 31), at + 1
-    form, width, constant = _HEADERS[first, 0], np.int64(_HEADERS[first, 1]), _HEADERS[first, 2]
+    form, width, constant = _HEADERS[first, 0], signed(_HEADERS[first, 1]), _HEADERS[first, 2]
     if width == 0:
         return form, U(constant), at + 1
     bits = U(0)

@@ -44,7 +44,7 @@ class Table:
                 return _sparse_batch(names, X.tocsr())
             X = X.toarray()
         if frame is None and (tag := _number_tag(X)) is not None:
-            numbers = np.require(X, np.float64, "CWE")
+            numbers = np.require(X, np.float64, ["C", "W", "E"])
             return _dense_batch(_spelled(names, []), np.full(X.shape, tag, np.int32), numbers)
         columns = list(X.T) if frame is None else list(frame.iter_columns())
         if batch := _columns_batch(names, columns, X.shape[0]):
@@ -81,7 +81,7 @@ def to_list(column: Any) -> list[Any]:
     column = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(column, nw.Series):
         return column.to_list()
-    return column.tolist() if isinstance(column, np.ndarray) else list(column)  # type: ignore[no-any-return]
+    return column.tolist() if isinstance(column, np.ndarray) else list(column)
 
 
 def _is_sparse(X: object) -> bool:
@@ -129,7 +129,7 @@ def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
         rows=_rows(matrix.indptr),
         name=spelled.name[columns],
         word=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
-        number=np.require(matrix.data, np.float64, "CW"),
+        number=np.require(matrix.data, np.float64, ["C", "W"]),
         unseen=np.empty(len(columns), np.bool_),
     )
 

@@ -15,12 +15,12 @@ _MOST_SPELLED = 128_000_000
 @inlined
 def _cap(state: Record) -> int:
     by_classes = min(_MOST_VALUES, _MOST_COUNTS // max(state["n_classes"], 1))
-    return state["max_values"] or by_classes  # type: ignore[no-any-return]
+    return state["max_values"] or by_classes
 
 
 @inlined
 def _most_spelled(state: Record) -> int:
-    return min(max(_MOST_SPELLED, 64 * state["max_values"]), 2**31)  # type: ignore[no-any-return]
+    return min(max(_MOST_SPELLED, 64 * state["max_values"]), 2**31)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamnb.batches.keys import U
+from streamnb.batches.keys import U, signed
 from streamnb.batches.layout import Array
 from streamnb.compiling import Kernel, inlined
 
@@ -21,7 +21,7 @@ def slot_of(index: Array, table: Array, key: U) -> U:
 
 @inlined
 def find(index: Array, table: Array, key: U) -> int:
-    return np.int64(index[slot_of(index, table, key)])  # type: ignore[return-value]
+    return signed(index[slot_of(index, table, key)])
 
 
 @Kernel

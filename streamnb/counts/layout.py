@@ -1,6 +1,7 @@
 """The arrays that hold a model, as kernels see them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def is_identifier(feature: Record) -> Any:
 
 
 @inlined
-def blend(first: tuple[Any, Any, Any], second: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+def blend(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, Any, Any]:
     """The weight, mean and population variance of two samples taken together."""
     total = first[0] + second[0]
     kept, added, gap = first[0] / total, second[0] / total, second[1] - first[1]

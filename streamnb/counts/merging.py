@@ -52,11 +52,11 @@ def _merge_features(store: Store, other: Store, features: Array, classes: Array)
     at = np.ix_(features, classes)
     with np.errstate(invalid="ignore"):  # where neither has any weight
         overall = blend(
-            tuple(table[moment][features] for moment in moments),  # type: ignore[arg-type]
+            tuple(table[moment][features] for moment in moments),
             tuple(theirs["features"][moment] for moment in moments),
         )
         by_class = blend(
-            tuple(by_feature[:, plane][at] for plane in planes),  # type: ignore[arg-type]
+            tuple(by_feature[:, plane][at] for plane in planes),
             tuple(theirs["by_feature"][:, plane] for plane in planes),
         )
     for moment, plane, whole, each in zip(moments, planes, overall, by_class, strict=True):

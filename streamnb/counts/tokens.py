@@ -33,7 +33,7 @@ def fold_table() -> Array:
     characters = list(map(chr, range(_TABLED)))
     for point, character in enumerate(characters):
         if unicodedata.decomposition(character):
-            base, *rest = unicodedata.normalize("NFKD", character)
+            base, *rest = list(unicodedata.normalize("NFKD", character))
             if all("\u0300" <= accent <= "\u036f" for accent in rest):
                 characters[point] = base
     categories = np.array(list(map(unicodedata.category, characters)))

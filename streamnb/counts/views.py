@@ -40,7 +40,7 @@ class Feature(NamedTuple):
 def by_class(store: Store, weights: Array) -> Mapping[Hashable, float]:
     """Like River's counters: a class with no count is absent, and reads as 0."""
     pairs = zip(store.class_index, weights.tolist(), strict=False)
-    return MappingProxyType(Counter({label: weight for label, weight in pairs if weight}))  # type: ignore[arg-type]
+    return MappingProxyType(Counter({label: weight for label, weight in pairs if weight}))
 
 
 def value_counts(store: Store) -> Mapping[Hashable, Any]:

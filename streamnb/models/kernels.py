@@ -123,7 +123,7 @@ class Kernels:
                 return -1
             wanted = PROBABILITIES if label == UNLABELLED else NOTHING
             done = rows(counts, scratch, batch, (0, 0, 1), wanted, out)[0] == DONE
-            return counts.state[0].n_classes if done else -1  # type: ignore[no-any-return]
+            return counts.state[0].n_classes if done else -1
 
         self.one = Kernel(one, name)
         self.many = Kernel(

@@ -112,7 +112,7 @@ def _factor_row(counts: Counts, terms: Array, index: int, label: int, factor: Ar
 def _unbiasing(counts: Counts, at: int, label: int) -> float:
     """n / (n - 1), but at most 2, since weights and fading make n any number."""
     rows = counts.by_feature[at, WEIGHT, label] * fade(counts.state[0], counts.features[at].stamp)
-    return rows / (rows - 1) if rows > 2 else 2.0  # type: ignore[no-any-return]
+    return rows / (rows - 1) if rows > 2 else 2.0
 
 
 @inlined
