@@ -130,7 +130,12 @@ class KafkaPythonCluster:
             with _translated(doing):
                 client = kind(**known)
         except Interrupted:
-            raise Interrupted(f"{doing}: {failure.cause or 'no answer'}") from None
+            cause = failure.cause or "no answer"
+            if "socket disconnected" in cause:  # a broker that refuses a login hangs up at once
+                cause = (
+                    "it hung up: authentication failed, or security.protocol is not the listener's"
+                )
+            raise Interrupted(f"{doing}: {cause}") from None
         finally:
             logging.getLogger("kafka.net").removeHandler(failure)
         # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.

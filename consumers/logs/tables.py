@@ -39,6 +39,10 @@ def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numb
         yield reader.events(*block)
 
 
+def events_of(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[Any]:
+    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+
+
 def _without_blanks(block: NumberedRows) -> NumberedRows:
     numbers, rows = block
     filled = [
@@ -124,7 +128,7 @@ class _RowReader:
             for row, reason in column.strays.items():
                 broken.setdefault(row, Malformed(self._separator.join(rows[row]).encode(), reason))
         names = [column.name for column in self._columns.values()]
-        events: list[Any] = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+        events = events_of(names, columns)
         for row, malformed in broken.items():
             events[row] = malformed
         return numbers, events

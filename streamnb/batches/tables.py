@@ -22,7 +22,8 @@ class Table:
     """What a caller passed as `X`. The columns of an array are named 0, 1, 2 and so on."""
 
     def __init__(self, X: Any) -> None:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        is_matrix = isinstance(X, np.ndarray) or _is_sparse(X)
+        frame = None if is_matrix else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
         self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
         if not (self._frame is not None or self._is_events or _is_sparse(X)):
@@ -78,10 +79,10 @@ class Table:
 
 
 def to_list(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return list(column.tolist())
     column = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(column, nw.Series):
-        return column.to_list()
-    return column.tolist() if isinstance(column, np.ndarray) else list(column)
+    return column.to_list() if isinstance(column, nw.Series) else list(column)
 
 
 def _is_sparse(X: object) -> bool:
@@ -102,9 +103,9 @@ def _spelled(names: Sequence[Hashable], values: list[object]) -> Batch:
 
 
 def _rows(starts: Array) -> Array:
-    rows = np.empty(len(starts) - 1, ROW)
-    rows[:] = (0, 0, 1.0, UNLABELLED, 0)
+    rows = np.zeros(len(starts) - 1, ROW)
     rows["start"], rows["stop"] = starts[:-1], starts[1:]
+    rows["weight"], rows["label"] = 1.0, UNLABELLED
     return rows
 
 
