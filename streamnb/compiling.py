@@ -21,7 +21,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": False,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def inlined(function: F) -> F:
@@ -32,7 +37,11 @@ def inlined(function: F) -> F:
 class Kernel(Generic[P, R]):
     """A function that Python calls through `call`, always with the same argument types."""
 
-    def __init__(self, function: Callable[P, R], variant: str = "") -> None:
+    def __init__(
+        self, function: Callable[P, R], variant: str = "", any_order: bool = False
+    ) -> None:
+        """`any_order` lets a sum be taken in any order, and so vectorised."""
+        self._options = _OPTIONS | {"fastmath": {"reassoc"} if any_order else False}
         self._function = function
         self._variant = variant
         self.call: Callable[P, R] = self._compile_and_call
@@ -41,7 +50,7 @@ class Kernel(Generic[P, R]):
         # Numba's cache watches only the kernel's own file, so the name stands for all the others.
         name = f"{self._function.__name__}_{self._variant}_{_source_checksum():x}"
         self._function.__qualname__ = name
-        dispatcher = numba.njit(**_OPTIONS)(self._function)
+        dispatcher = numba.njit(**self._options)(self._function)
         with suppress(RuntimeError):  # no folder is writable: compile on each run
             dispatcher.enable_caching()
         with event.install_listener("numba:compile", _Announcer()):

@@ -31,13 +31,35 @@ class Table:
             if X.ndim != 2:
                 raise InputError(f"X must have rows and columns, got the shape {X.shape}")
         self._X = X
+        self.size: int = len(X) if self._is_events else X.shape[0]
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return range(self._X.shape[1]) if self._frame is None else self._frame.columns
+
+    def numbers(self) -> Array | None:
+        """The whole table as floats, if it holds nothing else."""
+        X, frame = self._X, self._frame
+        if frame is not None:
+            is_plain = all(kind.is_float() or kind.is_integer() for kind in frame.schema.dtypes())
+            X = (
+                frame.to_numpy()
+                if is_plain and frame.columns and not hasattr(X, "sparse")
+                else None
+            )
+        if not (isinstance(X, np.ndarray) and X.dtype.kind in "fiu"):
+            return None
+        return np.require(X, np.float64, ["C", "W", "E"])
+
+    def sparse(self) -> Any:
+        return self._X if _is_sparse(self._X) else None
 
     def batch(self, unpack: Unpacker, zeros_matter: bool) -> Batch:
         """`zeros_matter` says whether what a sparse matrix leaves out is a value."""
         X, frame = self._X, self._frame
         if self._is_events:
             return unpack(pack_events(list(X), refuse_row), len(X))
-        names: Sequence[Hashable] = range(X.shape[1]) if frame is None else frame.columns
+        names = self.names
         if frame is not None and names and hasattr(X, "sparse"):
             X, frame = X.sparse.to_coo(), None
         if _is_sparse(X):
@@ -100,6 +122,11 @@ def _number_tag(array: Array) -> int | None:
 def _spelled(names: Sequence[Hashable], values: list[object]) -> Batch:
     """A batch whose cells spell each name, then each value."""
     return Unpacker(2, sys.maxsize, True)(pack([dict.fromkeys(names, 0), {"": values}]), 2)
+
+
+def spelled_names(names: Sequence[Hashable]) -> Batch:
+    """One row in which each name has the number 0, and its own atom."""
+    return Unpacker(1, sys.maxsize, True)(pack([dict.fromkeys(names, 0)]), 1)
 
 
 def _rows(starts: Array) -> Array:
@@ -182,10 +209,15 @@ def _dictionary_encoded(column: Any) -> tuple[Array, list[object]] | None:
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Hashable]]:
-    """Each row's index among the distinct labels, and those labels."""
+    """Each row's index among the distinct labels, and those labels in order of arrival."""
+    if len(y) != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {len(y)} labels")
+    if n_rows > 1000 and isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
+        import pyarrow as pa
+
+        encoded = pa.array(y).dictionary_encode()
+        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     labels = to_list(y)
-    if len(labels) != n_rows:
-        raise InputError(f"X has {n_rows} rows but y has {len(labels)} labels")
     try:
         distinct = {label: index for index, label in enumerate(dict.fromkeys(labels))}
     except TypeError:

@@ -9,7 +9,7 @@ from streamnb.batches import keys
 from streamnb.batches.keys import TEXT_BIT, U
 from streamnb.batches.layout import BOOLEAN, TEXT, Array, Batch, Record
 from streamnb.batches.packed import copy_bytes
-from streamnb.compiling import inlined
+from streamnb.compiling import Kernel, inlined
 from streamnb.counts import tokens
 from streamnb.counts.index import ABSENT, find, slot_of
 from streamnb.counts.layout import NUMERIC, POOL, PROSE, Counts
@@ -173,3 +173,9 @@ def enter_values(counts: Counts, terms: Array, text: Array, as_text: bool) -> No
             state.n_spelled += term.size
             counts.features[term.feature].distinct += 1
         term.value = counts.value_index[slot]
+
+
+@Kernel
+def enter_row(counts: Counts, batch: Batch, scratch: Scratch) -> None:
+    gather(counts, batch, batch.rows[0], scratch)
+    enter_values(counts, scratch.terms[: scratch.cursor[0].term], scratch.text, batch.as_text)

@@ -11,14 +11,13 @@ from river import base
 from streamnb import model_file
 from streamnb.batches.layout import UNLABELLED, Array, Batch
 from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
-from streamnb.batches.tables import Table, encode_labels, refuse_row, to_list
+from streamnb.batches.tables import Table
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
-from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import KINDS
 from streamnb.errors import InputError, MergeError, quote
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
-from streamnb.models import explanations
+from streamnb.models import explanations, many
 from streamnb.models.engine import Answers, Engine, Job, Maths
 from streamnb.models.kernels import JOINT, NOTHING, PROBABILITIES
 
@@ -72,8 +71,8 @@ class Model(base.Classifier):
             except (KeyError, *PACKING_ERRORS):
                 learnt = -1
             if learnt < 0:
-                batch, label = self._batch_of(x), self._checked_label(y)
-                batch.rows["weight"] = _weights(w, 1)
+                batch, label = self._batch_of(x), many.checked_label(y, self.confidence is not None)
+                batch.rows["weight"] = many.checked_weights(w, 1)
                 self.run(batch, Job(_refuse, NOTHING), (_ONLY_ROW, [label]))
 
     def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Label, float]:
@@ -116,28 +115,28 @@ class Model(base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn every row, or none if one is refused. `w` is one weight, or one for each row."""
-        self._answer_many(Table(X), NOTHING, y, w)
+        many.learn(self.engine, Table(X), y, w, NOTHING, self.confidence)
 
     def predict_proba_many(self, X: Any) -> Any:
         """A column of probabilities for each of `classes_`, in the kind of table that `X` is."""
         table = Table(X)
-        return table.by_class(*self._answer_many(table, PROBABILITIES))
+        return table.by_class(*many.predict(self.engine, table, PROBABILITIES))
 
     def predict_many(self, X: Any) -> Any:
         table = Table(X)
-        probabilities, classes = self._answer_many(table, PROBABILITIES)
+        probabilities, classes = many.predict(self.engine, table, PROBABILITIES)
         if not classes:
             return table.labels(np.zeros(len(probabilities), np.intp), [None])
         return table.labels(probabilities.argmax(axis=1), classes)
 
     def joint_log_likelihood_many(self, X: Any) -> Any:
         table = Table(X)
-        return table.by_class(*self._answer_many(table, JOINT))
+        return table.by_class(*many.predict(self.engine, table, JOINT))
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Each row's probabilities from just before it was learnt; 0 for a class not yet met."""
         table = Table(X)
-        return table.by_class(*self._answer_many(table, PROBABILITIES, y, w))
+        return table.by_class(*many.learn(self.engine, table, y, w, PROBABILITIES, self.confidence))
 
     def merge(self, other: "Model") -> None:
         """Add what `other` has learnt, as if this model had learnt its events too."""
@@ -217,43 +216,6 @@ class Model(base.Classifier):
         answers = self.run(self._batch_of(x), Job(_refuse, wanted))
         return dict(zip(answers.classes, answers.values[0].tolist(), strict=True))
 
-    def _answer_many(
-        self, table: Table, wanted: int, y: Any = ..., w: Any = 1.0
-    ) -> tuple[Array, list[Label]]:
-        with self.engine.lock:
-            store = self.engine.store
-            batch = table.batch(self.engine.unpack, zeros_matter=not store.state["pooled"])
-            labels = None
-            if y is not ...:
-                indices, distinct = encode_labels(y, len(batch.rows))
-                for index, label in enumerate(distinct):
-                    try:
-                        distinct[index] = self._checked_label(label)
-                    except InputError as error:
-                        refuse_row(int(np.argmax(indices == index)), str(error))
-                labels, batch.rows["weight"] = (indices, distinct), _weights(w, len(batch.rows))
-            job = Job(refuse_row, wanted)
-            if (
-                labels and self.confidence is not None
-            ):  # it learns row by row, so check them all first
-                self.engine.process(batch, Job(refuse_row, NOTHING, learn=False), labels)
-                batch.atoms["feature"] = ABSENT
-                job = Job(lambda _row, _reason: None, wanted, lenient=True)
-            values = self.run(batch, job, labels).values
-            order = [store.class_index[label] for label in store.ranked]
-            in_order = order == list(range(values.shape[1]))
-            return values if in_order else values.take(order, axis=1), list(store.ranked)
-
-    def _checked_label(self, label: object) -> Hashable | None:
-        label = label.item() if isinstance(label, np.generic) else label
-        if not isinstance(label, Hashable):
-            raise InputError(f"a label must be hashable, got {quote(label)}")
-        if not (label is None or type(label).__name__ == "NAType" or label != label):
-            return label
-        if self.confidence is None:
-            raise InputError(f"the label is missing: got {quote(label)}")
-        return None
-
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__ and name in self._get_params():
             raise AttributeError(
@@ -309,12 +271,3 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 def _refuse(row: int, reason: str) -> NoReturn:
     raise InputError(reason)
-
-
-def _weights(w: Any, n_rows: int) -> Array:
-    weights = np.asarray(
-        w if np.isscalar(w) or w is None or isinstance(w, np.ndarray) else to_list(w)
-    )
-    if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
-        raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
-    return weights

@@ -48,7 +48,9 @@ class ComplementNB(TokenCountModel):
     'ham'
     """
 
-    _maths = Maths(Kernels("complement", prior=_no_prior, evidence=_rarity_elsewhere))
+    _maths = Maths(
+        Kernels("complement", prior=_no_prior, evidence=_rarity_elsewhere), is_additive=True
+    )
 
     @property
     def feature_totals(self) -> Mapping[Hashable, float]:

@@ -12,7 +12,7 @@ from streamnb.batches.packed import Unpacker
 from streamnb.counts import eviction, merging
 from streamnb.counts.admission import DONE, Admission, Schema
 from streamnb.counts.store import Planes, Store
-from streamnb.counts.terms import CURSOR, TERM, Scratch
+from streamnb.counts.terms import CURSOR, TERM, Scratch, enter_row
 from streamnb.counts.tokens import fold_table
 from streamnb.models.kernels import NOTHING, PROBABILITIES, SCRATCH_FULL, Kernels
 from streamnb.models.tally import TALLY_ROWS
@@ -26,6 +26,8 @@ class Maths:
 
     kernels: Kernels
     planes: Planes = field(default_factory=Planes)
+    is_additive: bool = False
+    """Whether `matrices` applies: numbers are Gaussian, and each count adds its own evidence."""
     work_size: Callable[[Store], int] = lambda _store: 0
     """How much of `Scratch.work` the kernels need."""
     recount: Callable[[Store], None] = lambda _store: None
@@ -151,6 +153,19 @@ class Engine:
             cursor["explaining"] = False
             store.drop_unlearnt(*before)
             self.fit_scratch()
+
+    def enter(self, batch: Batch) -> Array:
+        """Give the tokens of a batch's one row their rows in the store, with no count."""
+        size, spelled = len(batch.atoms), int(batch.atoms["size"].sum())
+        state = self.store.state
+        self.store.reserve(values=state["n_values"] + size, spelled=state["n_spelled"] + spelled)
+        scratch = self.scratch._replace(
+            cursor=np.zeros(1, CURSOR),
+            terms=np.empty(size, TERM),
+            text=np.empty(2 * spelled + 64, np.uint8),
+        )
+        enter_row.call(self.store.counts, batch, scratch)
+        return scratch.terms["value"]
 
     def _set_labels(
         self, batch: Batch, indices: Array, distinct: Sequence[Hashable | None]

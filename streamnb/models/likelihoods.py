@@ -64,19 +64,28 @@ def _laplace(counts: Counts, term: Record, tally: Array) -> None:
 
 @inlined
 def _gaussian(counts: Counts, term: Record, tally: Array) -> None:
-    state, at = counts.state[0], U(term.feature)
-    feature = counts.features[at]
-    if feature.variance < TINY:
+    if counts.features[U(term.feature)].variance < TINY:
         return
-    floor = max(state.var_floor * feature.variance, TINY)
-    for label in range(state.n_classes):
-        mean, variance = feature.mean, feature.variance
-        if counts.by_feature[at, WEIGHT, label] > 0:
-            mean = counts.by_feature[at, MEAN, label]
-            variance = counts.by_feature[at, VARIANCE, label]
-        precision = 1 / max(variance, floor)
-        tally[LOGS, label] -= 0.5 * min((term.amount - mean) ** 2 * precision, 1 / TINY)
+    for label in range(counts.state[0].n_classes):
+        mean, precision = gaussian_of(counts, term.feature, label)
+        tally[LOGS, label] -= 0.5 * squared_distance(term.amount, mean, precision)
         multiply(tally, label, math.sqrt(precision * (0.5 / math.pi)))
+
+
+@inlined
+def gaussian_of(counts: Counts, index: int, label: int) -> tuple[float, float]:
+    """A class's mean and inverse variance."""
+    at = U(index)
+    feature = counts.features[at]
+    mean, variance = feature.mean, feature.variance
+    if counts.by_feature[at, WEIGHT, label] > 0:
+        mean, variance = counts.by_feature[at, MEAN, label], counts.by_feature[at, VARIANCE, label]
+    return mean, 1 / max(variance, counts.state[0].var_floor * feature.variance, TINY)
+
+
+@inlined
+def squared_distance(number: float, mean: float, precision: float) -> float:
+    return min((number - mean) * (number - mean) * precision, 1 / TINY)
 
 
 @inlined

@@ -8,7 +8,7 @@ from streamnb.models.base import Model, check_choice, check_range
 from streamnb.models.engine import Maths
 from streamnb.models.kernels import Kernels
 
-TEXTBOOK = Maths(Kernels("textbook"))
+TEXTBOOK = Maths(Kernels("textbook"), is_additive=True)
 VAR_FLOOR = 1e-9
 
 

@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from streamnb import GaussianNB, InputError, MultinomialNB, NaiveBayes
+from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB, NaiveBayes
 from streamnb.batches.layout import atom_value, cell_value
 from streamnb.batches.packed import Unpacker, pack
+from streamnb.storage import dumps
 from tests.support.models import assert_same_counts, trained
 
 COLUMNS = {
@@ -82,7 +83,9 @@ def test_arrays_equal_events_with_numbered_fields(X):
     )
     assert model.classes_ == ["maybe", "no", "yes"]
     first = model.predict_proba_one(dict(enumerate(rows[0])))
-    assert model.predict_proba_many(X)[0].tolist() == [first[label] for label in model.classes_]
+    assert model.predict_proba_many(X)[0] == pytest.approx(
+        [first[label] for label in model.classes_]
+    )
 
 
 @pytest.mark.parametrize("kind", [MultinomialNB, GaussianNB])
@@ -95,6 +98,49 @@ def test_sparse_equals_dense(kind, layout):
     assert thin.predict_proba_many(layout(X[1:2])) == pytest.approx(
         dense.predict_proba_many(X[1:2])
     )
+
+
+@given(seed=st.integers(0, 1000), missing=st.sampled_from([0, 0.3]), cut=st.integers(0, 40))
+def test_a_matrix_of_numbers_takes_its_short_cut_to_the_same_model(seed, missing, cut):
+    rng, matrix, general = np.random.default_rng(seed), NaiveBayes(), NaiveBayes()
+    X = np.where(rng.random((40, 7)) < missing, np.nan, rng.normal(size=(40, 7)) * np.arange(7))
+    events, y, w = (
+        [dict(enumerate(row)) for row in X.tolist()],
+        rng.integers(4, size=40),
+        rng.random(40),
+    )
+    for part in (slice(cut), slice(cut, None)):
+        matrix.learn_many(X[part], y[part], w[part])
+    general.learn_many(events, y, w)
+    assert dumps(matrix) == dumps(general)
+    expected = [list(row.values()) for row in general.joint_log_likelihood_many(events)]
+    assert matrix.joint_log_likelihood_many(np.c_[X, X]) == pytest.approx(np.array(expected))
+
+
+@given(seed=st.integers(0, 1000), most=st.sampled_from([None, 8, 12]))
+def test_a_matrix_of_counts_takes_its_short_cut_to_the_same_model(seed, most):
+    rng, matrix = np.random.default_rng(seed), MultinomialNB(limits=Limits(values=most))
+    X, general = rng.random((60, 12)) * (rng.random((60, 12)) < 0.3), matrix.clone()
+    y, w = rng.integers(4, size=60), rng.random(60)
+    for part in (slice(3), slice(3, 30), slice(30, None)):
+        matrix.learn_many(sparse.csr_array(X[part]), y[part], w[part])
+    general.learn_many([{at: n for at, n in enumerate(row) if n} for row in X.tolist()], y, w)
+    assert dumps(matrix) == dumps(general)
+
+
+@pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB, ComplementNB])
+def test_a_short_cut_refuses_what_the_general_loop_does(kind):
+    model, X = kind(), np.random.default_rng(0).random((30, 3))
+    model.learn_many(X, np.arange(30) % 2)
+    assert model.predict_proba_many(sparse.csr_array(X)) == pytest.approx(
+        model.predict_proba_many(X)
+    )
+    before, X[7, 1] = dumps(model), np.inf
+    for layout in (np.array, sparse.csr_array):
+        for call in (model.predict_many, lambda X: model.learn_many(X, np.arange(30))):
+            with pytest.raises(InputError, match="row 7: field 1: expected a finite number"):
+                call(layout(X))
+    assert dumps(model) == before
 
 
 def test_no_rows_is_no_error():
