@@ -2,6 +2,7 @@
 
 from streamnb.errors import InputError, MergeError, ModelFileError
 from streamnb.limits import Limits
+from streamnb.models.adaptive.model import AdaptiveNB
 from streamnb.models.base import Model
 from streamnb.models.bernoulli import BernoulliNB
 from streamnb.models.categorical import CategoricalNB
@@ -19,6 +20,7 @@ __all__ = [
     "MergeError",
     "Model",
     "ModelFileError",
+    "AdaptiveNB",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",

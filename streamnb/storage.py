@@ -16,6 +16,7 @@ from streamnb.batches.packed import PACKING_ERRORS
 from streamnb.counts.rebasing import rebase
 from streamnb.errors import ModelFileError, quote
 from streamnb.limits import Limits
+from streamnb.models.adaptive.model import AdaptiveNB
 from streamnb.models.base import Model
 from streamnb.models.bernoulli import BernoulliNB
 from streamnb.models.categorical import CategoricalNB
@@ -28,6 +29,7 @@ from streamnb.models.self_training import SelfTraining
 
 MODELS: dict[str, type[Model]] = {
     "naive": NaiveBayes,
+    "adaptive": AdaptiveNB,
     "normal": NormalBayes,
     "categorical": CategoricalNB,
     "gaussian": GaussianNB,

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.batches.layout import Array, Record
 from streamnb.compiling import inlined
-from streamnb.counts.layout import WEIGHT
+from streamnb.counts.layout import DERIVED, WEIGHT
 from streamnb.counts.store import Store, lay_end_to_end
 
 _MOST_VALUES = 2_000_000
@@ -14,7 +14,8 @@ _MOST_SPELLED = 128_000_000
 
 @inlined
 def _cap(state: Record) -> int:
-    by_classes = min(_MOST_VALUES, _MOST_COUNTS // max(state["n_classes"], 1))
+    per_value = max(state["n_classes"], 1) * (1 + state["extra_planes"])
+    by_classes = min(_MOST_VALUES, _MOST_COUNTS // per_value)
     return state["max_values"] or by_classes  # type: ignore[no-any-return]
 
 
@@ -41,7 +42,7 @@ def keep_values(store: Store, kept: Array) -> None:
     used = store.used()
     values, features, by_value = used["values"], used["features"], used["by_value"]
     owners = values["feature"][~kept]
-    lost = np.bincount(owners, minlength=len(features))
+    lost = np.bincount(owners[values["tag"][~kept] != DERIVED], minlength=len(features))
     features["distinct"] -= lost
     features["evicted"] += lost
 
@@ -66,6 +67,8 @@ def _most_frequent(store: Store) -> Array:
     used = store.used()
     values = used["values"]
     weights = used["by_value"][:, 0].sum(axis=1) * store.faded(values)
+    if store.planes.recent:
+        weights = store.planes.recent(store)
     # Among equals, the feature whose values repeat least loses its oldest first: a stray
     # identifier then pushes out only its own.
     features = used["features"]

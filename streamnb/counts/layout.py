@@ -12,13 +12,15 @@ KINDS = ("categorical", "numeric", "text")
 CATEGORICAL, NUMERIC, PROSE = range(3)
 POOL = 0
 """In models of counts, the one feature that holds every token."""
+DERIVED = -4
+"""The `tag` of a value that a model made up, such as a bin. It has no spelling, and is not shown."""
 
 # Planes of `by_feature`. Every model keeps WEIGHT; other planes are the model's own.
 WEIGHT, MEAN, VARIANCE = range(3)
 
 SIZES = ("n_classes", "n_features", "n_values", "n_spelled", "n_learnt")
 STATE = np.dtype(
-    [(size, "i8") for size in (*SIZES, "max_values")]
+    [(size, "i8") for size in (*SIZES, "max_values", "extra_planes")]
     + [(name, "f8") for name in ("alpha", "prior_alpha", "var_floor", "threshold", "fade_rate")]
     + [("lowest_count", "f8"), ("magnitude", "f8")]
     + [(flag, "?") for flag in ("balanced", "mute_identifiers", "pooled", "uniform_prior")],
@@ -53,6 +55,8 @@ class Counts(NamedTuple):
     by_value: Array
     """[value, plane, class]"""
     spellings: Array
+    own: Array
+    """[row, column], for the model's own use: some rows for the whole, then one for each feature."""
 
 
 @inlined

@@ -16,7 +16,8 @@ def rebase(store: Store, schema: Schema) -> None:
         used["by_value"][:, 0] *= store.faded(values)[:, np.newaxis]
         used["by_feature"][:, WEIGHT::3] *= store.faded(features)[:, np.newaxis, np.newaxis]
         features["weight"] *= store.faded(features)
-    features["stamp"] = values["stamp"] = store.state["n_learnt"]
+    if not store.planes.recent:
+        features["stamp"] = values["stamp"] = store.state["n_learnt"]
 
     declared = [schema.declared_kind(name) for name in store.names]
     kinds = np.array(
@@ -25,6 +26,7 @@ def rebase(store: Store, schema: Schema) -> None:
     if (changed := kinds != features["kind"]).any():
         keep_values(store, ~changed[values["feature"]])
         used["by_feature"][changed] = 0
+        used["own"][store.planes.own_rows :][changed] = 0
         for column in ("arrivals", "evicted", "weight", "mean", "variance"):
             features[column][changed] = 0
         features["kind"], features["declared"][changed] = kinds, True

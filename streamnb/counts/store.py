@@ -16,6 +16,11 @@ class Planes(NamedTuple):
     by_class: int = 1
     by_value: int = 1
     by_feature: Callable[[int], int] = lambda _n_features: 3
+    own_rows: int = 0
+    """Rows of `Counts.own` before those of the features."""
+    own_columns: int = 0
+    recent: Callable[["Store"], Array] | None = None
+    """Each value's weight by now, in a model that fades planes of its own by the values' stamps."""
 
 
 class Store:
@@ -41,6 +46,7 @@ class Store:
             build_index(values, 0),
             np.zeros((16, planes.by_value, 2)),
             np.zeros(256, np.uint8),
+            np.zeros((planes.own_rows + 4, planes.own_columns)),
         )
         if self.state["pooled"]:
             self.add_feature(None, 0, CATEGORICAL, declared=False)  # the POOL
@@ -58,6 +64,7 @@ class Store:
             "values": counts.values[:values],
             "by_value": counts.by_value[:values, :, :classes],
             "spellings": counts.spellings[:spelled],
+            "own": counts.own[: self.planes.own_rows + features],
         }
 
     def reserve(
@@ -79,6 +86,7 @@ class Store:
             values=value_table,
             by_value=_resized(old.by_value, values, self.planes.by_value, classes),
             spellings=_resized(old.spellings, _grown(len(old.spellings), spelled, 1.5)),
+            own=_resized(old.own, self.planes.own_rows + features, self.planes.own_columns),
         )
         if feature_table is not old.features:
             self._index_features()

@@ -12,7 +12,7 @@ from streamnb.batches.packed import copy_bytes
 from streamnb.compiling import inlined
 from streamnb.counts import tokens
 from streamnb.counts.index import ABSENT, find, slot_of
-from streamnb.counts.layout import NUMERIC, POOL, PROSE, Counts
+from streamnb.counts.layout import DERIVED, NUMERIC, POOL, PROSE, Counts
 
 NUMBER = -2
 """The `value` of a term that is a number. Any other term has a row in `values`, or is ABSENT."""
@@ -20,6 +20,7 @@ NUMBER = -2
 TERM = np.dtype(
     [("key", "u8"), ("amount", "f8"), ("share", "f8"), ("cell", "i8"), ("start", "i8")]
     + [(name, "i4") for name in ("feature", "value", "size", "tag")]
+    + [("source", "i8")]  # for the model's own use
 )
 CURSOR = np.dtype(
     [(name, "i8") for name in ("term", "text", "new_values", "new_bytes", "winner", "rival")]
@@ -171,5 +172,5 @@ def enter_values(counts: Counts, terms: Array, text: Array, as_text: bool) -> No
             copy_bytes(text, term.start, counts.spellings, state.n_spelled, term.size)
             state.n_values += 1
             state.n_spelled += term.size
-            counts.features[term.feature].distinct += 1
+            counts.features[term.feature].distinct += term.tag != DERIVED
         term.value = counts.value_index[slot]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.batches.layout import Array
-from streamnb.counts.layout import KINDS, MEAN, NUMERIC, VARIANCE, WEIGHT, is_identifier
+from streamnb.counts.layout import DERIVED, KINDS, MEAN, NUMERIC, VARIANCE, WEIGHT, is_identifier
 from streamnb.counts.store import Store
 
 _EXAMPLES = 10
@@ -48,7 +48,8 @@ def value_counts(store: Store) -> Mapping[Hashable, Any]:
     used = store.used()
     weights = used["by_value"][:, 0] * store.faded(used["values"])[:, np.newaxis]
     tables: list[dict[Hashable, Any]] = [{} for _ in store.names]
-    for row, feature in enumerate(used["values"]["feature"].tolist()):
+    rows = np.flatnonzero(used["values"]["tag"] != DERIVED)
+    for row, feature in zip(rows.tolist(), used["values"]["feature"][rows].tolist(), strict=True):
         table, value = tables[feature], store.value(row)
         counts = by_class(store, weights[row])
         # True and 1 are different categories, but one key of a dictionary.
@@ -81,6 +82,7 @@ def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
 
 def features(store: Store) -> dict[Hashable, Feature]:
     table, owners = store.used()["features"], store.used()["values"]["feature"]
+    owners = np.where(store.used()["values"]["tag"] == DERIVED, len(table), owners)
     order = np.argsort(owners, kind="stable")
     starts = np.searchsorted(owners[order], np.arange(len(table))).tolist()
     described = {

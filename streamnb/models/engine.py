@@ -32,6 +32,8 @@ class Maths:
     """Brings the model's own planes up to date after values are evicted or merged in."""
     merge: Callable[[Store, Store, Array, Array], None] | None = lambda *_: None
     """Adds up its own planes, given where the other's features and classes went. None if it can't."""
+    tally_rows: int = TALLY_ROWS
+    """Rows of `Scratch.tally`. Those beyond the shared ones are the model's own."""
 
 
 class Job(NamedTuple):
@@ -84,7 +86,8 @@ class Engine:
         scratch, store = self.scratch, self.store
         classes, work = store.counts.by_class.shape[1], self.maths.work_size(store)
         if scratch.tally.shape[1] != classes or len(scratch.work) != work:
-            scratch = scratch._replace(tally=np.zeros((TALLY_ROWS, classes)), work=np.zeros(work))
+            tally = np.zeros((self.maths.tally_rows, classes))
+            scratch = scratch._replace(tally=tally, work=np.zeros(work))
             self.answer = np.zeros((1, classes))
             self.answer_view = self.answer[0].data
         if store.has_text and not len(scratch.folds):
