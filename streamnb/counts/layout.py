@@ -13,7 +13,7 @@ CATEGORICAL, NUMERIC, PROSE = range(3)
 POOL = 0
 """In models of counts, the one feature that holds every token."""
 DERIVED = -4
-"""The `tag` of a value that a model made up, such as a bin. It has no spelling, and is not shown."""
+"""The `tag` of a value that a model made up, such as a bin. It has no spelling, and is hidden."""
 
 # Planes of `by_feature`. Every model keeps WEIGHT; other planes are the model's own.
 WEIGHT, MEAN, VARIANCE = range(3)
@@ -56,7 +56,7 @@ class Counts(NamedTuple):
     """[value, plane, class]"""
     spellings: Array
     own: Array
-    """[row, column], for the model's own use: some rows for the whole, then one for each feature."""
+    """[row, column], for the model's own use: some rows for the whole, then one a feature."""
 
 
 @inlined

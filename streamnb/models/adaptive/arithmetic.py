@@ -17,13 +17,17 @@ _HALF_LIVES = [tuning.SLOW_HALF_LIFE, tuning.FAST_HALF_LIFE, tuning.LAST_HALF_LI
 LEFT = 0.5 ** (np.arange(1024)[:, np.newaxis] / _HALF_LIVES)
 """[age, half-life]: what is left of a count."""
 _SLOW_FADE = math.log(2) / tuning.SLOW_HALF_LIFE
-_BITS_OF_ONE, _LOG_PER_BIT = 0x3FF0000000000000, math.log(2) / 2**52
+# A float's top 52 bits, put under the exponent of 2**52, read as 2**52 plus those bits. Unlike
+# converting an integer, this takes only instructions that work on several classes at once.
+_SHIFT, _EXPONENT = U(12), U(0x433 << 52)
+_READING_OF_ONE, _LOG_PER_STEP = 2.0**52 + (0x3FF << 40), math.log(2) / 2**40
 
 
 @inlined
 def rough_log(number: float) -> float:
     """A piecewise-linear logarithm, read from a float's bits: 0 at 1, and at most 0.06 low."""
-    return (np.float64(number).view(np.int64) - _BITS_OF_ONE) * _LOG_PER_BIT  # type: ignore[return-value]
+    reading = U(np.float64(number).view(np.uint64) >> _SHIFT | _EXPONENT).view(np.float64)
+    return float(reading - _READING_OF_ONE) * _LOG_PER_STEP
 
 
 @inlined

@@ -76,7 +76,7 @@ def _belief(whole: Array, likely: float, n_classes: int) -> float:
     belief = likely * (1 + noise) / (likely + noise + TINY)
     drift = min(1.0, (tuning.DRIFT_ALARM * whole[at.OUTLIERS]) ** 2)
     whole[at.OUTLIERS] += ((1 - belief) ** 2 + TINY - whole[at.OUTLIERS]) / tuning.OUTLIER_MEMORY
-    return belief + (1 - belief) * drift  # type: ignore[no-any-return]
+    return belief + (1 - belief) * drift
 
 
 @inlined

@@ -45,8 +45,8 @@ class AdaptiveNB(Model):
     >>> for step in range(1000):
     ...     upstairs, downstairs = step % 3 == 0, step % 7 < 3
     ...     model.learn_one({"up": upstairs, "down": downstairs}, upstairs != downstairs)
-    >>> model.predict_one({"up": True, "down": False}), model.predict_one({"up": True, "down": True})
-    (True, False)
+    >>> [model.predict_one({"up": True, "down": down}) for down in (False, True)]
+    [True, False]
     """
 
     _maths = Maths(

@@ -120,4 +120,4 @@ def _combine(own: Array, tally: Array, n_classes: int, fresh: float) -> float:
         for part in range(at.FAST_PRIOR, at.LAST_PRIOR + 1):
             recent += mix_of(own, part) * tally[part, label]
         tally[at.STEADY, label], tally[at.FINAL, label] = steady, stretch * steady + fresh * recent
-    return stretch  # type: ignore[no-any-return]
+    return stretch

@@ -45,7 +45,7 @@ WIDENED, NARROWED, MOVED = 3.1, 9.1, 6.1
 SAMPLE_EVERY, REVIEW_EVERY = 16, 256
 MOMENT_MEMORY = 1000.0
 MOST_SCALES, MOST_DEVIATIONS = 6.0, 4.0
-"""Where the line clips a number, before and after standardising, so that outliers can't swing it."""
+"""Where the line clips a number, before and after standardising, so outliers can't swing it."""
 LEAST_VARIANCE = 0.01
 
 # Tuples.
@@ -58,3 +58,6 @@ WORTH_KEPT = 0.8
 """How much of a tuple's worth outlasts a round."""
 PAIR_CUTS, CUTS_FALL = 1.8, 0.6
 """Cuts per unit of a number in a pair. Larger tuples cut less, so that their cells still fill."""
+TRIAL_SIZES = (3, 2, 4, 2, 5, 1, 6, 2, 3, 2, 4, 1)
+"""A tuple of one is a close-up of a number, which can place a threshold inside a bin."""
+CLOSE_UP_CUTS = 7.0  # three or four to a bin

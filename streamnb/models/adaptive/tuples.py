@@ -14,6 +14,7 @@ from streamnb.batches.keys import U
 from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
+from streamnb.counts.terms import NUMBER
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuning
 from streamnb.models.adaptive.arithmetic import TINY
@@ -78,7 +79,7 @@ def end_round(counts: Counts, terms: Array, work: Array) -> None:
         for label in range(counts.state[0].n_classes):
             counts.by_class[plane, label] = 0.0
     for trial in range(at.TRIALS):
-        size = 2 if trial % 2 else 3 + trial // 2 % (at.LARGEST_TUPLE - 2)
+        size = tuning.TRIAL_SIZES[trial % len(tuning.TRIAL_SIZES)]
         salt = keys.mix(U(counts.state[0].n_learnt * at.TRIALS + trial))
         _draw(counts.own[at.FIRST_TRIAL + trial], counts.features, terms, work, size, salt)
 
@@ -108,7 +109,7 @@ def _promote(own: Array) -> None:
 @inlined
 def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, salt: U) -> None:
     """Take the features whose salted names hash highest, so that field order changes nothing."""
-    found, ceiling = 0, ~U(0)
+    found, ceiling, is_number = 0, ~U(0), False
     while found < size:
         highest = U(0)
         for index in range(len(terms)):
@@ -117,10 +118,13 @@ def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, sal
             can_join = work[source * at.WORK_COLUMNS + at.CAN_JOIN] == work[at.SERIAL]
             if can_join and highest < lot < ceiling:
                 highest, own[at.MEMBERS + found] = lot, source
+                is_number = terms[index].value == NUMBER
         if highest == 0:
             break
         own[at.OFFSETS + found] = (highest % U(_OFFSET_STEPS)) / _OFFSET_STEPS + _OFF_THE_EDGE
         found, ceiling = found + 1, highest
-    own[at.ARITY] = found if found > 1 else 0
-    own[at.CUTS] = tuning.PAIR_CUTS / max(found - 1, 1) ** tuning.CUTS_FALL
+    own[at.ARITY] = found if found > 1 or (size == 1 and is_number) else 0
+    own[at.CUTS] = (
+        tuning.PAIR_CUTS / (found - 1) ** tuning.CUTS_FALL if found > 1 else tuning.CLOSE_UP_CUTS
+    )
     own[at.AGREEMENT] = own[at.AGREEMENT_SQUARED] = 0.0
