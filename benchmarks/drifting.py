@@ -1,0 +1,185 @@
+"""Generated streams: drift, interacting features and a rare class."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from river import datasets
+from river.datasets import synth
+
+SIZE = 10_000
+Rng = np.random.Generator
+
+
+class Stream(NamedTuple):
+    events: list[dict[str, Any]]
+    labels: list[int]
+    """Classes, numbered from 0."""
+    kinds: dict[str, str]
+
+
+def from_pairs(pairs: Iterable[tuple[dict[Any, Any], Any]], categorical: Any = ()) -> Stream:
+    """Strings, booleans and the fields in `categorical` are categories; the rest are numbers."""
+    events, labels, kinds = [], [], {}
+    classes: dict[Any, int] = {}
+    for x, y in pairs:
+        event = {
+            str(name): str(v) if name in categorical or isinstance(v, str | bool) else float(v)
+            for name, v in x.items()
+        }
+        kinds |= {name: "categorical" if type(v) is str else "numeric" for name, v in event.items()}
+        events.append(event)
+        labels.append(classes.setdefault(y, len(classes)))
+    return Stream(events, labels, kinds)
+
+
+def _table(rng: Rng, table: Any, labels: Any, noise: float = 0.0) -> Stream:
+    labels = labels.astype(int) ^ (rng.random(len(labels)) < noise)
+    events = ({f"x{at}": value for at, value in enumerate(row)} for row in table.tolist())
+    return from_pairs(zip(events, labels.tolist(), strict=True))
+
+
+def parity(seed: int, width: int, members: list[int]) -> Stream:
+    rng = np.random.default_rng(seed)
+    bits = rng.integers(0, 2, (SIZE, width))
+    return _table(rng, bits.astype(str), bits[:, members].sum(axis=1) % 2, 0.05)
+
+
+def moving_xor(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    x, early = rng.normal(size=(SIZE, 8)), np.arange(SIZE) < SIZE / 2
+    labels = np.where(early, (x[:, 0] > 0.3) ^ (x[:, 1] > -0.2), (x[:, 2] > 0) ^ (x[:, 5] > 0))
+    return _table(rng, x, labels, 0.05)
+
+
+def jumping_plane(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    x = rng.random((SIZE, 3))
+    slopes = rng.normal(size=(4, 3))[np.arange(SIZE) * 4 // SIZE]
+    return _table(rng, x, ((x - 0.5) * slopes).sum(axis=1) > 0.05)
+
+
+def turning_plane(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    x, angle = rng.normal(size=(SIZE, 10)), np.arange(SIZE)[:, np.newaxis] * 2 / SIZE
+    slopes = rng.normal(size=10) * np.cos(angle) + rng.normal(size=10) * np.sin(angle)
+    return _table(rng, x, (x * slopes).sum(axis=1) > 0, 0.05)
+
+
+def blobs(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    blob = rng.integers(0, 30, SIZE)
+    return _table(rng, rng.normal(size=(30, 8))[blob] + 0.6 * rng.normal(size=(SIZE, 8)), blob % 2)
+
+
+def changing_rules(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    table = rng.random((SIZE, 7))
+    a, b, c, d, e, f, _ = table.T
+    before = np.where(a < 0.35, b > 0.6, np.where(a < 0.7, c < 0.3, b < 0.45))
+    after = (d > 0.4) & (e < 0.7) | (f > 0.85)
+    return _table(rng, table, np.where(np.arange(SIZE) < SIZE / 2, before, after))
+
+
+def thresholds(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(SIZE, 5))
+    return _table(rng, x, (np.abs(x[:, 0]) > 0.9) | (x[:, 1] > 1.1))
+
+
+def changing_units(seed: int) -> Stream:
+    """The same rule throughout, but halfway the numbers become a thousand times smaller."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(SIZE, 4))
+    units = np.where(np.arange(SIZE) < SIZE / 2, 1000, 1)[:, np.newaxis]
+    return _table(rng, x * units, np.abs(x[:, 0]) + x[:, 1] > 0.8)
+
+
+def rare_class(seed: int, identifiers: bool = True, size: int = 100_000) -> Stream:
+    """Payments, of which 0.2% are fraud (class 1). Two fields hold a fresh id each time."""
+    rng = np.random.default_rng(seed)
+    fraud = rng.random(size) < 0.002
+
+    def telling(share: float) -> Any:
+        return fraud & (rng.random(size) < share)
+
+    def draw(low: int, high: int) -> Any:
+        return rng.integers(low, high, size)
+
+    numbers = {
+        "amount": np.exp(rng.normal(3, 1, size) + 1.5 * telling(0.7)),
+        "hour": np.where(telling(0.6), draw(0, 5), draw(0, 24)),
+        "age": rng.exponential(np.where(telling(0.6), 20, 400)),
+        "junk": rng.normal(size=size),
+    }
+    numbers["cents"] = numbers["amount"] * 100
+    categories = {
+        "country": np.where(telling(0.5), draw(20, 24), rng.zipf(1.6, size) % 40),
+        "device": np.where(telling(0.5), 4, rng.zipf(2, size) % 6),
+        "shop": np.where(telling(0.3), 100 + np.arange(size) // 20_000, draw(0, 500)),
+        "user": draw(0, 20_000),
+    }
+    if identifiers:
+        categories |= {"trace": draw(0, 2**62), "session": draw(0, 2**62)}
+    columns = numbers | categories
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    events = (dict(zip(columns, row, strict=True)) for row in rows)
+    stream = from_pairs(zip(events, fraud.tolist(), strict=True), categories)
+    return stream._replace(labels=fraud.astype(int).tolist())
+
+
+def _taken(source: Any, categorical: Any = ()) -> Stream:
+    return from_pairs(itertools.islice(source, SIZE), categorical)
+
+
+def _drifting(first: Any, second: Any, width: int, categorical: Any = ()) -> Stream:
+    """`first` gives way to `second` around the middle, over about `width` events."""
+    rng, old, new = np.random.default_rng(0), iter(first), iter(second)
+    shares = (1 + np.tanh(2 * (np.arange(SIZE) - SIZE / 2) / width)) / 2
+    return _taken((next(new if rng.random() < share else old) for share in shares), categorical)
+
+
+def _agrawal(first: int, second: int, width: int) -> Stream:
+    old, new = (synth.Agrawal(rule, seed=rule, perturbation=0.05) for rule in (first, second))
+    return _drifting(old, new, width, ("elevel", "car", "zipcode"))
+
+
+def _random_tree() -> Stream:
+    source = synth.RandomTree(seed_tree=1, seed_sample=1)
+    return _taken(source, [name for name in next(iter(source))[0] if "cat" in name])
+
+
+DESIGN: dict[str, Callable[[int], Stream]] = {
+    "xor of 2 in 20": partial(parity, width=20, members=[3, 11]),
+    "parity of 3 in 8": partial(parity, width=8, members=[1, 4, 6]),
+    "moving xor": moving_xor,
+    "jumping plane": jumping_plane,
+    "turning plane": turning_plane,
+    "blobs": blobs,
+    "changing rules": changing_rules,
+    "thresholds": thresholds,
+    "changing units": changing_units,
+}
+"""Streams, by seed, that `AdaptiveNB` was designed on."""
+
+HELD_OUT: dict[str, Callable[[], Stream]] = {
+    "SEA, abrupt": lambda: _drifting(synth.SEA(2, 0.1, 1), synth.SEA(3, 0.1, 2), 1),
+    "Agrawal, abrupt": lambda: _agrawal(1, 4, 1),
+    "Agrawal, gradual": lambda: _agrawal(2, 6, 2000),
+    "Sine, abrupt": lambda: _drifting(synth.Sine(0, 1), synth.Sine(2, 2), 1),
+    "STAGGER, abrupt": lambda: _drifting(
+        synth.STAGGER(0, 1), synth.STAGGER(2, 2), 1, ("size", "color", "shape")
+    ),
+    "Mixed, gradual": lambda: _drifting(synth.Mixed(0, 1), synth.Mixed(1, 2), 2000),
+    "Hyperplane, gradual": lambda: _taken(synth.Hyperplane(1, 10, 5, mag_change=0.001)),
+    "RandomRBF, gradual": lambda: _taken(synth.RandomRBFDrift(1, 1, change_speed=0.0001)),
+    "RandomTree": _random_tree,
+    "LED": lambda: _taken(synth.LED(1, noise_percentage=0.1), range(7)),
+    "Waveform": lambda: _taken(synth.Waveform(1)),
+    "Bananas": lambda: _taken(datasets.Bananas()),
+    "Phishing": lambda: _taken(datasets.Phishing()),
+    "ImageSegments": lambda: _taken(datasets.ImageSegments()),
+}
+"""River's generators and bundled data sets, which played no part in the design."""

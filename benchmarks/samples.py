@@ -1,0 +1,29 @@
+"""Real streams from a folder of NAME.csv.gz files, whose columns `streams.json` describes."""
+
+import csv
+import gzip
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.drifting import Stream, from_pairs
+
+
+def samples(folder: Path) -> dict[str, Callable[[], Stream]]:
+    described = json.loads((folder / "streams.json").read_text())
+    return {
+        name: partial(_read, folder / f"{name}.csv.gz", about["columns"])
+        for name, about in described.items()
+    }
+
+
+def _read(path: Path, kinds: dict[str, str]) -> Stream:
+    with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    events = (
+        {f: float(row[f]) if kinds[f] == "numeric" else row[f] for f in kinds if row[f]}
+        for row in rows
+    )
+    pairs = zip(events, (row["label"] for row in rows), strict=True)
+    return from_pairs(pairs)._replace(kinds=kinds)
