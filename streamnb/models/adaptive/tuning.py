@@ -54,10 +54,14 @@ ROUND = 256
 FIRST_ROUND = 32
 PROMOTE_ABOVE = 2.0
 """The z-score that wins a slot. At 3, too little is found."""
+ALSO_ABOVE = 3.0
+"""The z-score that wins a slot for a trial that isn't the round's best. It is seldom chance."""
 WORTH_KEPT = 0.8
 """How much of a tuple's worth outlasts a round."""
 PAIR_CUTS, CUTS_FALL = 1.8, 0.6
 """Cuts per unit of a number in a pair. Larger tuples cut less, so that their cells still fill."""
+FINER = 2.0
+"""Half of the pairs cut this much finer, for boundaries that curve tightly."""
 TRIAL_SIZES = (3, 2, 4, 2, 5, 1, 6, 2, 3, 2, 4, 1)
 """A tuple of one is a close-up of a number, which can place a threshold inside a bin."""
 CLOSE_UP_CUTS = 7.0  # three or four to a bin

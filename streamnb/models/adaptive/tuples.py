@@ -73,8 +73,12 @@ def run_trials(counts: Counts, work: Array, misses: Array, n_classes: int) -> No
 
 @inlined
 def end_round(counts: Counts, terms: Array, work: Array) -> None:
-    """Promote the best trial, then draw new ones from this event's features."""
-    _promote(counts.own)
+    """Promote the best trials, then draw new ones from this event's features."""
+    least_score = tuning.PROMOTE_ABOVE
+    while _promote(counts.own, least_score):
+        least_score = tuning.ALSO_ABOVE
+    for slot in range(at.FIRST_SLOT, at.FIRST_TRIAL):
+        counts.own[slot, at.WORTH] *= tuning.WORTH_KEPT
     for plane in range(at.SKETCHES, at.CLASS_PLANES):
         for label in range(counts.state[0].n_classes):
             counts.by_class[plane, label] = 0.0
@@ -85,8 +89,9 @@ def end_round(counts: Counts, terms: Array, work: Array) -> None:
 
 
 @inlined
-def _promote(own: Array) -> None:
-    best, score = 0, tuning.PROMOTE_ABOVE
+def _promote(own: Array, least_score: float) -> bool:
+    """Give the best trial an empty slot or the least worthy one, if it has earned that."""
+    best, score = 0, least_score
     for trial in range(at.FIRST_TRIAL, at.FIRST_FEATURE):
         z_score = own[trial, at.AGREEMENT] / math.sqrt(own[trial, at.AGREEMENT_SQUARED] + TINY)
         if z_score > score:
@@ -97,13 +102,14 @@ def _promote(own: Array) -> None:
         worth = own[slot, at.WORTH] if own[slot, at.ARITY] else -math.inf
         if worth < least:
             worst, least = slot, worth
-    if best and least < score:
-        for column in range(at.OWN_COLUMNS):
-            own[worst, column] = own[best, column] if column >= at.ARITY else 0.0
-        # A head start gives its counts time to fill.
-        own[worst, at.WORTH] = max(total / at.SLOTS, 0.0) + score
-    for slot in range(at.FIRST_SLOT, at.FIRST_TRIAL):
-        own[slot, at.WORTH] *= tuning.WORTH_KEPT
+    if not (best and least < score):
+        return False
+    for column in range(at.OWN_COLUMNS):
+        own[worst, column] = own[best, column] if column >= at.ARITY else 0.0
+    # A head start gives its counts time to fill.
+    own[worst, at.WORTH] = max(total / at.SLOTS, 0.0) + score
+    own[best, at.AGREEMENT] = 0.0
+    return True
 
 
 @inlined
@@ -127,4 +133,6 @@ def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, sal
     own[at.CUTS] = (
         tuning.PAIR_CUTS / (found - 1) ** tuning.CUTS_FALL if found > 1 else tuning.CLOSE_UP_CUTS
     )
+    if found == 2 and salt & U(1):
+        own[at.CUTS] *= tuning.FINER
     own[at.AGREEMENT] = own[at.AGREEMENT_SQUARED] = 0.0
