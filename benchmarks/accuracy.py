@@ -55,7 +55,8 @@ def main() -> None:
     if real:
         compare("Real streams", real, cache)
     compare("Generated streams used in design", design, cache)
-    compare("Held-out streams", drifting.HELD_OUT, cache)
+    compare("River's streams, seen once in design", drifting.SEEN_ONCE, cache)
+    compare("River's generators, held out", drifting.HELD_OUT, cache)
     rare_class(cache)
     speed(real or design, cache)
 

@@ -89,6 +89,12 @@ def thresholds(seed: int) -> Stream:
     return _table(rng, x, (np.abs(x[:, 0]) > 0.9) | (x[:, 1] > 1.1))
 
 
+def rings(seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(SIZE, 2))
+    return _table(rng, x, np.floor(np.hypot(*x.T) / 0.7) % 2)
+
+
 def changing_units(seed: int) -> Stream:
     """The same rule throughout, but halfway the numbers become a thousand times smaller."""
     rng = np.random.default_rng(seed)
@@ -141,13 +147,15 @@ def _drifting(first: Any, second: Any, width: int, categorical: Any = ()) -> Str
     return _taken((next(new if rng.random() < share else old) for share in shares), categorical)
 
 
-def _agrawal(first: int, second: int, width: int) -> Stream:
-    old, new = (synth.Agrawal(rule, seed=rule, perturbation=0.05) for rule in (first, second))
+def _agrawal(first: int, second: int, width: int, seed: int) -> Stream:
+    old, new = (
+        synth.Agrawal(rule, seed=rule * seed, perturbation=0.05) for rule in (first, second)
+    )
     return _drifting(old, new, width, ("elevel", "car", "zipcode"))
 
 
-def _random_tree() -> Stream:
-    source = synth.RandomTree(seed_tree=1, seed_sample=1)
+def _random_tree(seed: int) -> Stream:
+    source = synth.RandomTree(seed_tree=seed, seed_sample=seed)
     return _taken(source, [name for name in next(iter(source))[0] if "cat" in name])
 
 
@@ -159,27 +167,39 @@ DESIGN: dict[str, Callable[[int], Stream]] = {
     "turning plane": turning_plane,
     "blobs": blobs,
     "changing rules": changing_rules,
+    "rings": rings,
     "thresholds": thresholds,
     "changing units": changing_units,
 }
 """Streams, by seed, that `AdaptiveNB` was designed on."""
 
-HELD_OUT: dict[str, Callable[[], Stream]] = {
-    "SEA, abrupt": lambda: _drifting(synth.SEA(2, 0.1, 1), synth.SEA(3, 0.1, 2), 1),
-    "Agrawal, abrupt": lambda: _agrawal(1, 4, 1),
-    "Agrawal, gradual": lambda: _agrawal(2, 6, 2000),
-    "Sine, abrupt": lambda: _drifting(synth.Sine(0, 1), synth.Sine(2, 2), 1),
-    "STAGGER, abrupt": lambda: _drifting(
-        synth.STAGGER(0, 1), synth.STAGGER(2, 2), 1, ("size", "color", "shape")
-    ),
-    "Mixed, gradual": lambda: _drifting(synth.Mixed(0, 1), synth.Mixed(1, 2), 2000),
-    "Hyperplane, gradual": lambda: _taken(synth.Hyperplane(1, 10, 5, mag_change=0.001)),
-    "RandomRBF, gradual": lambda: _taken(synth.RandomRBFDrift(1, 1, change_speed=0.0001)),
-    "RandomTree": _random_tree,
-    "LED": lambda: _taken(synth.LED(1, noise_percentage=0.1), range(7)),
-    "Waveform": lambda: _taken(synth.Waveform(1)),
+
+def generators(seed: int) -> dict[str, Callable[[], Stream]]:
+    """River's synthetic streams."""
+    after, shapes = seed + 1, ("size", "color", "shape")
+    return {
+        "SEA, abrupt": lambda: _drifting(synth.SEA(2, 0.1, seed), synth.SEA(3, 0.1, after), 1),
+        "Agrawal, abrupt": lambda: _agrawal(1, 4, 1, seed),
+        "Agrawal, gradual": lambda: _agrawal(2, 6, 2000, seed),
+        "Sine, abrupt": lambda: _drifting(synth.Sine(0, seed), synth.Sine(2, after), 1),
+        "STAGGER, abrupt": lambda: _drifting(
+            synth.STAGGER(0, seed), synth.STAGGER(2, after), 1, shapes
+        ),
+        "Mixed, gradual": lambda: _drifting(synth.Mixed(0, seed), synth.Mixed(1, after), 2000),
+        "Hyperplane, gradual": lambda: _taken(synth.Hyperplane(seed, 10, 5, mag_change=0.001)),
+        "RandomRBF, gradual": lambda: _taken(synth.RandomRBFDrift(seed, seed, change_speed=0.0001)),
+        "RandomTree": lambda: _random_tree(seed),
+        "LED": lambda: _taken(synth.LED(seed, noise_percentage=0.1), range(7)),
+        "Waveform": lambda: _taken(synth.Waveform(seed)),
+    }
+
+
+SEEN_ONCE = generators(1) | {
     "Bananas": lambda: _taken(datasets.Bananas()),
     "Phishing": lambda: _taken(datasets.Phishing()),
     "ImageSegments": lambda: _taken(datasets.ImageSegments()),
 }
-"""River's generators and bundled data sets, which played no part in the design."""
+"""Run once before the last change to the design, which they prompted."""
+
+HELD_OUT = {f"{name} (seed 7)": make for name, make in generators(7).items()}
+"""Run only on the final design."""
