@@ -123,7 +123,7 @@ def speed(streams: Streams, cache: Cache) -> None:
     times = {}
     for name, make in streams.items():
         stream = make()
-        if forest := rivals(stream.kinds).get("ARF"):
+        if (forest := rivals(stream.kinds).get("ARF")) is not None:
             times[name] = (
                 cache.get(f"{name}/ARF/microseconds", partial(microseconds, forest, stream)),
                 min(microseconds(AdaptiveNB(stream.kinds), stream) for _ in range(TIMINGS)),
