@@ -15,16 +15,16 @@ from streamnb.models.self_training import SelfTraining
 from streamnb.storage import load
 
 __all__ = [
-    "InputError",
-    "Limits",
-    "MergeError",
-    "Model",
-    "ModelFileError",
     "AdaptiveNB",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",
     "GaussianNB",
+    "InputError",
+    "Limits",
+    "MergeError",
+    "Model",
+    "ModelFileError",
     "MultinomialNB",
     "NaiveBayes",
     "NormalBayes",

@@ -1,5 +1,6 @@
 """The interface, on kafka-python."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from kafka.structs import OffsetAndMetadata
 from ..errors import StreamError
 from ..records import Records
 from .interface import Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
+from .properties import Properties
 
 _WAIT_MS = 5000
 _COMMON = {
@@ -31,14 +33,12 @@ _CONSUMER = {
     "isolation_level": "read_committed",
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "max_partition_fetch_bytes": 2 << 20,
     "session_timeout_ms": 6000,
     "heartbeat_interval_ms": 500,
 }
 _PRODUCER = {
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "batch_size": 1 << 18,
     "linger_ms": 1000,  # a commit sends at once
@@ -101,18 +101,47 @@ def _within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
         return result.result()
 
 
+class _FirstFailure(logging.Handler):
+    """kafka-python only logs why it couldn't connect, and then raises a timeout."""
+
+    cause = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for error in record.args or ():
+            if isinstance(error, Exception) and not (
+                self.cause or isinstance(error, errors.KafkaTimeoutError)
+            ):
+                self.cause = (str(error) or repr(error)).splitlines()[0][:300]
+
+
 class KafkaPythonCluster:
-    def __init__(self, brokers: str, properties: Mapping[str, str]) -> None:
+    def __init__(self, brokers: str, properties: Properties) -> None:
         self._brokers = brokers
         self._settings = _COMMON | {"bootstrap_servers": brokers.split(",")}
-        self._settings |= {name.replace(".", "_"): int(value) for name, value in properties.items()}
+        self._settings |= properties.for_kafka_python()
         self._admin = self._client(kafka.KafkaAdminClient, {})
 
     def _client(self, kind: Any, own: Mapping[str, Any]) -> Any:
         settings = {**own, **self._settings}
         known = {name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG}
-        with _translated(f"can't reach a broker at {self._brokers}"):
-            return kind(**known)
+        doing, failure = f"can't reach a broker at {self._brokers}", _FirstFailure()
+        logging.getLogger("kafka.net").addHandler(failure)
+        try:
+            with _translated(doing):
+                client = kind(**known)
+        except Interrupted:
+            cause = failure.cause or "no answer"
+            if "socket disconnected" in cause:  # a broker that refuses a login hangs up at once
+                cause = (
+                    "it hung up: authentication failed, or security.protocol is not the listener's"
+                )
+            raise Interrupted(f"{doing}: {cause}") from None
+        finally:
+            logging.getLogger("kafka.net").removeHandler(failure)
+        # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.
+        metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
+        metadata.config["allow_auto_create_topics"] = False
+        return client
 
     def _ask(self, doing: str, call: Callable[[], Any]) -> Any:
         return _within(_WAIT_MS / 1000, doing, call)
@@ -143,6 +172,8 @@ class KafkaPythonCluster:
         configs = self._ask(
             doing, lambda: self._admin.describe_configs([resource], config_filter="all")
         )
+        if not configs["topic"][name]:  # it drops the error
+            raise StreamError(f"{doing}: not authorized")
         return {key: config["value"] for key, config in configs["topic"][name].items()}
 
     def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
@@ -155,10 +186,10 @@ class KafkaPythonCluster:
         )
         level = IsolationLevel.READ_COMMITTED if at == "stable" else IsolationLevel.READ_UNCOMMITTED
         specs = dict.fromkeys(starmap(TopicPartition, partitions), spec)
-        found = specs and self._ask(
+        found: Any = specs and self._ask(
             "looking up offsets", lambda: self._admin.list_partition_offsets(specs, level, _WAIT_MS)
         )
-        return {tuple(partition): at.offset for partition, at in found.items() if at.offset >= 0}
+        return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
 
     def delete_before(self, partition: Partition, offset: int) -> None:
         offsets = {TopicPartition(*partition): offset}
@@ -168,7 +199,7 @@ class KafkaPythonCluster:
         wanted = {group: list(starmap(TopicPartition, partitions))}
         with _translated(f"reading the offsets of group {group!r}"):
             found = self._admin.list_group_offsets(wanted)[group]
-        return {tuple(partition): at.offset for partition, at in found.items() if at.offset >= 0}
+        return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
 
     def has_members(self, group: str) -> bool:
         groups = self._ask(
@@ -238,10 +269,14 @@ class _Member(_Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         super().__init__(consumer)
         self.assignment: Assignment | None = None
         consumer.subscribe(topics, listener=self)
+        with _translated("looking up topics"):
+            consumer.topics()  # or the first assignment is made without them, and made again
 
     # These two run on the client's I/O thread, where no call may wait for the broker.
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
         self.assignment = None
+        # A rejoin for new partitions is forgotten if it ends between two polls, and never retried.
+        self._consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         self._consumer.pause(*assigned)
@@ -291,7 +326,7 @@ class _Writer:
                         topic,
                         value,
                         key,
-                        headers and _no_nulls(headers) or None,
+                        (headers and _no_nulls(headers)) or None,
                         partition,
                         timestamp,
                     )
@@ -299,7 +334,6 @@ class _Writer:
                 ]
             except ValueError as error:  # its name for a topic or partition that has gone
                 raise Interrupted(f"writing: {error}") from None
-            # A transaction learns of a failure at the broker, but not of one before the send.
             self._unacknowledged += sent
 
     def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
@@ -319,7 +353,7 @@ class _Writer:
                 self._producer.commit_transaction()
 
         sent, self._unacknowledged = self._unacknowledged, []
-        _within(self._patience if self._is_transactional else 120, "committing", finish)
+        _within(self._patience if self._is_transactional else 30, "committing", finish)
 
     def close(self) -> None:
         def finish() -> None:
@@ -329,7 +363,7 @@ class _Writer:
             try:
                 self._producer.close(timeout=0.5)
             except errors.KafkaTimeoutError:  # it gives up before it has stopped its thread
-                self._producer._sender.force_close()  # noqa: SLF001
+                self._producer._sender.force_close()
 
         with suppress(StreamError):
             _within(3, "closing", finish)

@@ -26,10 +26,10 @@ class _Json(logging.Handler):
         print(json.dumps(line), file=sys.stderr, flush=True)
 
 
-def start(style: str = "text") -> logging.Logger:
+def start(style: str | None = None) -> logging.Logger:
     log = logging.getLogger("streamnb")
     log.handlers = [_Json() if style == "json" else _Text()]
     log.setLevel(logging.INFO)
     # The client's own lines repeat each retry, and may hold its settings.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+    logging.getLogger("kafka").handlers = [logging.NullHandler()]
     return log

@@ -33,14 +33,18 @@ from .replica import Replica
 log = logging.getLogger("streamnb")
 PATIENCE = 600.0
 """Seconds of nothing but failures after which a worker gives up."""
-_MISSING_PATIENCE = 10.0
-_CHORES_EVERY = 2.0
+_MISSING_PATIENCE, _GRACE = 10.0, 3.0
+CHORES_EVERY = 2.0
 _MOST_EVENTS, _MOST_PROBABILITIES = 20_000, 1_000_000
 _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 
-class _Stopping(Exception):  # noqa: N818
+class _Stopping(Exception):
     """Ends a long wait when the worker has been told to stop."""
+
+
+class _Rebalanced(Exception):
+    """Ends a takeover that a newer assignment has overtaken."""
 
 
 class Worker:
@@ -54,31 +58,34 @@ class Worker:
         connection: Connection,
         deployment: Deployment,
         model: Model | None = None,
-        options: Options = Options(),  # noqa: B008
+        options: Options = Options(),
         clock: Any = time,
     ) -> None:
         _check_call(deployment, model, options)
         self._connection, self._deployment, self._seed = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
-        self.monitor = Monitor(self._now)
+        self.monitor = Monitor(self._now, options.positive)
         self._stop = threading.Event()
         self._give_up_at = math.inf
         self._intake: Intake | None = None
         self._writer: tuple[object, Writer] | None = None
         self._followed: Replica | None = None
         self._joining: Assignment | None = None
+        self._is_committing = False
         self._failing_since: float | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
         self._stop, self._is_at_end = stop or self._stop, False
-        with ExitStack() as resources, suppress(_Stopping):
+        with ExitStack() as resources:
             self._cluster = resources.enter_context(closing(self._connection.open()))
             resources.callback(self._drop_writer)
-            self._start(resources)
-            while not (self._stop.is_set() or self._is_at_end):
-                self._attempt(self._turn)
-            self._finish()
+            with suppress(_Stopping):
+                self._start(resources)
+                while not (self._stop.is_set() or self._is_at_end):
+                    self._attempt(self._turn)
+                self._finish()
+            self.monitor.report(now_or_never=True)
 
     @property
     def model(self) -> Model:
@@ -115,7 +122,8 @@ class Worker:
     def _turn(self) -> None:
         intake = self._intake
         if intake is None or intake.assignment is not self._member.assignment:
-            self._take_over()
+            with suppress(_Rebalanced):
+                self._take_over()
             return
         try:
             records, spans = intake.batch(self._batch_size())
@@ -128,7 +136,7 @@ class Worker:
             self._commit(records, spans, intake.assignment)
         if self._leads:
             self._checkpointer.tend()
-        if self._now() - self._chores_at >= _CHORES_EVERY:
+        if self._now() - self._chores_at >= CHORES_EVERY:
             self._chores(intake)
         self._failing_since = None
         if self._deployment.exit_at_end:
@@ -142,6 +150,7 @@ class Worker:
             member.poll(0.1, 1)
             return
         member.pause(assignment.partitions)
+        numbers = sorted({number for _, number in assignment.partitions})
         self._joining = assignment
         try:
             self._wait()
@@ -151,11 +160,9 @@ class Worker:
             while not member.is_settled(assignment.partitions):
                 self._wait()
             self._replica.catch_up()
-            numbers = (
-                {number for _, number in assignment.partitions} if len(group.inputs) > 1 else ()
-            )
+            late = numbers if len(group.inputs) > 1 else []
             self._journals = {
-                n: Journal(cluster, group.journal, n, self._options, self._wait) for n in numbers
+                n: Journal(cluster, group.journal, n, self._options, self._wait) for n in late
             }
         finally:
             self._joining = None
@@ -167,7 +174,6 @@ class Worker:
         self._leads = (self._deployment.topic, 0) in assignment.partitions
         self._ends = cluster.offsets(assignment.partitions, "stable")
         self._intake, self.monitor.is_ready = self._open_intake(assignment), True
-        numbers = sorted({number for _, number in assignment.partitions})
         log.info(
             "partitions %s; the model has learnt %s events", numbers, f"{self.model.n_learnt:,}"
         )
@@ -224,12 +230,14 @@ class Worker:
         ]
         # 3. Write. The lesson goes last, since an open transaction holds up the log's readers.
         writer = self._writer_for(assignment, len(messages))
+        self._is_committing = True
         writer.begin()
         writer.send(messages + lesson)
         # 4. Send the offsets. The broker refuses them from a worker that has lost its partitions.
         writer.send_offsets({(span.topic, span.partition): span.stop for span in spans}, assignment)
         # 5. Commit.
         writer.commit()
+        self._is_committing = False
         if self._learns_at_once:
             replica.learnt_already(name, spans)
             replica.conflicts += outcome.tally["conflicts"]
@@ -251,15 +259,13 @@ class Worker:
         self.monitor.report()
 
     def _finish(self) -> None:
-        if self._intake is not None:
-            self._stop, self._give_up_at = threading.Event(), self._now() + _CHORES_EVERY
-            with suppress(Interrupted, _Stopping):  # all is committed: this only shortens a restore
+        self.monitor.advisor.watch(self.model, last=True)
+        with suppress(Interrupted):  # all is committed: this only shortens the next restore
+            if self._intake is not None:
                 self._chores(self._intake)
                 if self._leads:
                     self._replica.catch_up()
                     self._checkpointer.tend(closing_down=True)
-        self.monitor.advisor.watch(self.model, last=True)
-        self.monitor.report(now_or_never=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
         """Run `action`. After a failure that may pass, forget all that isn't in the logs."""
@@ -274,10 +280,11 @@ class Worker:
             if self._now() - self._failing_since > patience:
                 raise StreamError(str(error)) from None
             self._intake, self.monitor.is_ready = None, False
-            self.monitor.tally["interruptions"] += 1
+            self.monitor.tally["aborted"] += self._is_committing
+            self._is_committing = False
             # kafka-python would send an aborted transaction's offsets with the next one.
             self._drop_writer()
-            self._sleep(random.uniform(0.05, 0.3))  # noqa: S311
+            self._sleep(random.uniform(0.05, 0.3))
             return False
         return True
 
@@ -289,12 +296,16 @@ class Worker:
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""
         self.monitor.last_beat = self._now()
-        if self._stop.is_set() or self._now() > self._give_up_at:
-            raise _Stopping
+        if self._stop.is_set() or self._is_at_end:
+            # Work in hand gets a moment to finish.
+            grace = _GRACE if self._intake else 0
+            self._give_up_at = min(self._give_up_at, self._now() + grace)
+            if self._now() >= self._give_up_at:
+                raise _Stopping
         if self._joining is not None:
             self._member.poll(0, 1)
             if self._member.assignment is not self._joining:
-                raise Interrupted("the group rebalanced")
+                raise _Rebalanced
 
     def _runner(self) -> Runner:
         return self._fixed or (self._followed or self._replica).runner

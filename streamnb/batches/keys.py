@@ -7,6 +7,8 @@ usual way has that value's key plus one, so events can treat the two as one cate
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 
 U = np.uint64
+signed = cast(Callable[[Any], int], np.int64)
+"""In a kernel, `int` keeps an unsigned number unsigned, and mixing the two gives a float."""
 TEXT_BIT = U(1)
 PADDING = 8
 """Bytes that must follow a text in its buffer, because it is read eight bytes at a time."""
@@ -118,7 +122,7 @@ def read_numeral(text: Array, start: int, size: int) -> tuple[float, U]:
 @inlined
 def _read_exponent(text: Array, at: int, stop: int) -> float:
     sign = text[at + 1]
-    first = at + 2 if sign == _MINUS or sign == _PLUS else at + 1  # noqa: PLR1714
+    first = at + 2 if sign == _MINUS or sign == _PLUS else at + 1
     exponent = 0.0 if text[at] | 32 == _E and first < stop else math.nan
     for digit in range(first, stop):
         exponent = (

@@ -22,7 +22,8 @@ class Table:
     """What a caller passed as `X`. The columns of an array are named 0, 1, 2 and so on."""
 
     def __init__(self, X: Any) -> None:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        is_matrix = isinstance(X, np.ndarray) or _is_sparse(X)
+        frame = None if is_matrix else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
         self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
         if not (self._frame is not None or self._is_events or _is_sparse(X)):
@@ -44,9 +45,9 @@ class Table:
                 return _sparse_batch(names, X.tocsr())
             X = X.toarray()
         if frame is None and (tag := _number_tag(X)) is not None:
-            numbers = np.require(X, np.float64, "CWE")
+            numbers = np.require(X, np.float64, ["C", "W", "E"])
             return _dense_batch(_spelled(names, []), np.full(X.shape, tag, np.int32), numbers)
-        columns = list(X.T) if frame is None else [column for column in frame.iter_columns()]
+        columns = list(X.T) if frame is None else list(frame.iter_columns())
         if batch := _columns_batch(names, columns, X.shape[0]):
             return batch
         rows = zip(*map(to_list, columns), strict=True)
@@ -78,10 +79,10 @@ class Table:
 
 
 def to_list(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return list(column.tolist())
     column = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(column, nw.Series):
-        return column.to_list()
-    return column.tolist() if isinstance(column, np.ndarray) else list(column)  # type: ignore[no-any-return]
+    return column.to_list() if isinstance(column, nw.Series) else list(column)
 
 
 def _is_sparse(X: object) -> bool:
@@ -102,9 +103,9 @@ def _spelled(names: Sequence[Hashable], values: list[object]) -> Batch:
 
 
 def _rows(starts: Array) -> Array:
-    rows = np.empty(len(starts) - 1, ROW)
-    rows[:] = (0, 0, 1.0, UNLABELLED, 0)
+    rows = np.zeros(len(starts) - 1, ROW)
     rows["start"], rows["stop"] = starts[:-1], starts[1:]
+    rows["weight"], rows["label"] = 1.0, UNLABELLED
     return rows
 
 
@@ -129,7 +130,7 @@ def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
         rows=_rows(matrix.indptr),
         name=spelled.name[columns],
         word=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
-        number=np.require(matrix.data, np.float64, "CW"),
+        number=np.require(matrix.data, np.float64, ["C", "W"]),
         unseen=np.empty(len(columns), np.bool_),
     )
 

@@ -114,10 +114,8 @@ class Kernels:
 
             Returns -1, having changed nothing, if the event needs anything from Python.
             """
-            if (
-                packed[0] & 0xF0 != 0x80
-                and packed[0] < 0xDE
-                or not unpack(batch, reading, packed, 1)
+            if (packed[0] & 0xF0 != 0x80 and packed[0] < 0xDE) or not unpack(
+                batch, reading, packed, 1
             ):
                 return -1
             batch.rows[0].label, batch.rows[0].weight = label, weight
@@ -125,7 +123,7 @@ class Kernels:
                 return -1
             wanted = PROBABILITIES if label == UNLABELLED else NOTHING
             done = rows(counts, scratch, batch, (0, 0, 1), wanted, out)[0] == DONE
-            return counts.state[0].n_classes if done else -1  # type: ignore[no-any-return]
+            return counts.state[0].n_classes if done else -1
 
         self.one = Kernel(one, name)
         self.many = Kernel(
