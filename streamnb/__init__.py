@@ -2,6 +2,7 @@
 
 from streamnb.errors import InputError, MergeError, ModelFileError
 from streamnb.limits import Limits
+from streamnb.models.adaptive.model import AdaptiveNB
 from streamnb.models.base import Model
 from streamnb.models.bernoulli import BernoulliNB
 from streamnb.models.categorical import CategoricalNB
@@ -14,6 +15,7 @@ from streamnb.models.self_training import SelfTraining
 from streamnb.storage import load
 
 __all__ = [
+    "AdaptiveNB",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",
