@@ -6,8 +6,8 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 
 demo: .venv/installed
 	mkdir -p build
-	$(BIN)/python -c "import river.datasets as d, zipfile; zipfile.ZipFile(d.ImageSegments().path).extractall('build')"
-	$(BIN)/streamnb replay build/segment.csv --label category --model naive --model adaptive --report build/report.html
+	$(BIN)/python -c "import river.datasets as d, zipfile; print(end=next(zipfile.Path(d.ImageSegments().path).iterdir()).read_text())" > build/segments.csv
+	$(BIN)/streamnb replay build/segments.csv --label category --model naive --model adaptive --report build/report.html
 	@echo "The report is build/report.html"
 
 test: .venv/installed-dev

@@ -14,13 +14,19 @@ from . import charts
 from .history import History
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 72em; padding: 0 1em; color: #222 }
-main { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28em, 100%), 1fr)); gap: 0 2.5em }
-section { min-width: 0 } section.wide { grid-column: 1 / -1 } h1 { margin-bottom: 0 } h2 { font-size: 1.1em }
-svg { width: 100%; height: auto } .rows { max-height: 24em; overflow: auto }
-table { border-collapse: collapse; width: 100% } th { position: sticky; top: 0; background: white }
-td, th { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: right; font-variant-numeric: tabular-nums }
-.text { text-align: left; overflow-wrap: anywhere }
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 72em; padding: 0 1em }
+main { display: grid; gap: 0 2.5em;
+       grid-template-columns: repeat(auto-fit, minmax(min(28em, 100%), 1fr)) }
+section { min-width: 0 }
+section.wide { grid-column: 1 / -1 }
+h1 { margin-bottom: 0 }
+h2 { font-size: 1.1em }
+svg { width: 100%; height: auto }
+.rows { max-height: 28em; overflow: auto }
+table { border-collapse: collapse; width: 100%; font-size: 13px }
+th { position: sticky; top: 0; background: white }
+td, th { padding: .2em .5em; border-bottom: 1px solid #ddd; text-align: right }
+.text { text-align: left; overflow-wrap: anywhere; min-width: 6em }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
