@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 PARTS = ("library", "replay", "memory", "worker")
 DOCS = Path(__file__).parents[1] / "docs"
-HEADER = "| Path | Shape | streamnb | Peer | Its figure | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
+HEADER = "| Path | Shape | streamnb | Peer | Its figure | Ratio | Target |\n"
+HEADER += "|---|---|--:|---|--:|--:|---|"
 
 
 def figure(value):

@@ -21,7 +21,8 @@ def rows(folder):
         for _ in range(100):
             digits = os.urandom(18 * 10_000).hex()  # as long as a UUID
             lines = (
-                f'{{"trace":"{digits[36 * i : 36 * i + 36]}","shop":"s{i % 50}","amount":{i % 97},"label":{i % 2}}}\n'
+                f'{{"trace":"{digits[36 * i : 36 * i + 36]}","shop":"s{i % 50}",'
+                f'"amount":{i % 97},"label":{i % 2}}}\n'
                 for i in range(10_000)
             )
             process.stdin.write("".join(lines).encode())

@@ -33,7 +33,7 @@ class Options:
     learn_at: Literal["label", "window-end"] = "label"
     """Whether an event is learnt from its first label, or from its last when the window closes."""
     default_label: str | None = None
-    """The label of an event that got none in its window. It implies learning at the window's end."""
+    """The label of an event that got none in its window. It implies learning at window-end."""
 
     positive: str | None = None
     """The rare class of interest."""

@@ -19,11 +19,13 @@ for label, size in model.class_counts.items():
         counts = model.feature_counts[feature]
         likelihood = (counts[value][label] + 1) / (size + len(counts))
         print(
-            f"  P({feature} {value} | {label}) = ({counts[value][label]:g} + 1) / ({size:g} + {len(counts)})"
+            f"  P({feature} {value} | {label}) = "
+            f"({counts[value][label]:g} + 1) / ({size:g} + {len(counts)})"
         )
         joint *= likelihood
     print(
-        f"  product {joint:.6f}; the model's {math.exp(model.joint_log_likelihood(customer)[label]):.6f}"
+        f"  product {joint:.6f}; "
+        f"the model's {math.exp(model.joint_log_likelihood(customer)[label]):.6f}"
     )
 
 print(f"P(no | customer) = {model.predict_proba_one(customer)['no']:.4f}")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numba
 from numba.core import event
@@ -41,7 +41,7 @@ class Kernel(Generic[P, R]):
         self, function: Callable[P, R], variant: str = "", any_order: bool = False
     ) -> None:
         """`any_order` lets a sum be taken in any order, and so vectorised."""
-        self._options = _OPTIONS | {"fastmath": {"reassoc"} if any_order else False}
+        self._options: dict[str, Any] = _OPTIONS | {"fastmath": {"reassoc"} if any_order else False}
         self._function = function
         self._variant = variant
         self.call: Callable[P, R] = self._compile_and_call
@@ -56,8 +56,9 @@ class Kernel(Generic[P, R]):
         with event.install_listener("numba:compile", _Announcer()):
             # The entry point skips type dispatch, which takes ten times as long as the call.
             entry_point = dispatcher.compile(tuple(map(numba.typeof, args)))
-        self.call = cast(Callable[P, R], entry_point)
-        return self.call(*args, **kwargs)
+        self.call = entry_point
+        result: R = entry_point(*args)
+        return result
 
 
 class ReadOnlyCache(InTreeCacheLocator):

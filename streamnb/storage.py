@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -99,17 +99,19 @@ def build(plain: dict[str, Any]) -> Model:
     return kind(**parameters)
 
 
-def carried_over(old: Model, new: Model) -> Model:
-    """`new`, an empty model of the same kind as `old`, with what `old` has learnt.
+def carried_over(
+    old: Model, new: Model, keeps: Callable[[Hashable], bool] = lambda _name: True
+) -> Model:
+    """A model with the parameters of `new`, and what `old` has learnt.
 
-    A feature that `new` declares as another kind starts afresh.
+    A feature that `new` declares as another kind, or that `keeps` rejects, starts afresh.
     """
     if recipe(old)["model"] != recipe(new)["model"]:
         raise ValueError(
             f"the counts of {recipe(old)['model']} mean nothing to {recipe(new)['model']}"
         )
     heir, source = new.clone(), old.clone(include_attributes=True).engine.store
-    rebase(source, heir.engine.schema)
+    rebase(source, heir.engine.schema, keeps)
     if len(source.class_index) > heir.engine.schema.limits.classes:
         raise ValueError(
             f"the model has {len(source.class_index)} classes, more than the new limit"

@@ -14,12 +14,14 @@ Partition = tuple[str, int]
 Edge = Literal["start", "stable", "end"]
 """A partition's first offset, its `read_committed` end, and its `read_uncommitted` end."""
 
+MARK = "streamnb"
+"""The metadata of the offsets that a writer sends."""
 LARGEST_MESSAGE = 1_000_000
 """What fits, with its framing, under a broker's default limit."""
 
 
 class Interrupted(StreamError):
-    """A broker is away, or a transaction failed or has an unknown outcome. Starting over is safe."""
+    """A broker is away, or a transaction failed or may have. Starting over is safe."""
 
 
 class OutOfRangeError(StreamError):
@@ -98,14 +100,16 @@ class Cluster(Protocol):
     def delete_before(self, partition: Partition, offset: int) -> None: ...
     def group_offsets(
         self, group: str, partitions: Collection[Partition]
-    ) -> dict[Partition, int]: ...
+    ) -> dict[Partition, tuple[int, str]]:
+        """Each committed offset, with its metadata."""
+
     def has_members(self, group: str) -> bool: ...
     def reader(self, partitions: Collection[Partition]) -> Reader: ...
     def member(self, group: str, topics: Sequence[str]) -> Member:
         """Partitions with the same number in `topics` are assigned together."""
 
     def writer(self, transactional_id: str | None = None, timeout: float = 10) -> Writer:
-        """Making one aborts what an earlier writer with its id left open, and fences that writer."""
+        """Making one aborts what an earlier writer with its id left open, and fences it."""
 
     def close(self) -> None: ...
 

@@ -13,11 +13,12 @@ import kafka
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
+from kafka.record.default_records import DefaultRecordBatch
 from kafka.structs import OffsetAndMetadata
 
-from ..errors import StreamError
+from ..errors import StreamError, UsageError
 from ..records import Records
-from .interface import Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
+from .interface import MARK, Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
 from .properties import Properties
 
 _WAIT_MS = 5000
@@ -48,6 +49,7 @@ _PRODUCER = {
 }
 _FATAL = (
     errors.AuthorizationError,
+    errors.CorruptRecordError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
     errors.KafkaConfigurationError,
@@ -101,6 +103,27 @@ def _within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
         return result.result()
 
 
+class _LenientBytes(bytearray):
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return _LenientBytes(item) if isinstance(index, slice) else item
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _read_record(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch._read_msg) -> Any:
+    """One header name that isn't UTF-8 would otherwise stop its partition for good."""
+    try:
+        return read(batch)
+    except UnicodeDecodeError:
+        batch._buffer = _LenientBytes(batch._buffer)
+        return read(batch)
+
+
+DefaultRecordBatch._read_msg = _read_record
+
+
 class _FirstFailure(logging.Handler):
     """kafka-python only logs why it couldn't connect, and then raises a timeout."""
 
@@ -129,6 +152,8 @@ class KafkaPythonCluster:
         try:
             with _translated(doing):
                 client = kind(**known)
+        except ValueError as error:
+            raise UsageError(f"a client setting is wrong: {error}") from None
         except Interrupted:
             cause = failure.cause or "no answer"
             if "socket disconnected" in cause:  # a broker that refuses a login hangs up at once
@@ -195,11 +220,17 @@ class KafkaPythonCluster:
         offsets = {TopicPartition(*partition): offset}
         self._ask(f"trimming topic {partition[0]!r}", lambda: self._admin.delete_records(offsets))
 
-    def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+    def group_offsets(
+        self, group: str, partitions: Collection[Partition]
+    ) -> dict[Partition, tuple[int, str]]:
         wanted = {group: list(starmap(TopicPartition, partitions))}
         with _translated(f"reading the offsets of group {group!r}"):
             found = self._admin.list_group_offsets(wanted)[group]
-        return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
+        return {
+            tuple(partition): (one.offset, one.metadata)
+            for partition, one in found.items()
+            if one.offset >= 0
+        }
 
     def has_members(self, group: str) -> bool:
         groups = self._ask(
@@ -338,7 +369,7 @@ class _Writer:
 
     def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
         named = {
-            TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()
+            TopicPartition(*p): OffsetAndMetadata(offset, MARK, -1) for p, offset in offsets.items()
         }
         send = self._producer.send_offsets_to_transaction
         _within(self._patience, "sending offsets", lambda: send(named, assignment.generation))

@@ -15,7 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
 from ..errors import StreamError
 from ..records import Records
-from .interface import Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
+from .interface import MARK, Assignment, Edge, Interrupted, OutOfRangeError, Partition, Topic
 from .properties import Properties
 
 _WAIT = 5
@@ -171,11 +171,13 @@ class LibrdkafkaCluster:
         )
         self._answers("trimming topic", asked)
 
-    def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+    def group_offsets(
+        self, group: str, partitions: Collection[Partition]
+    ) -> dict[Partition, tuple[int, str]]:
         wanted = ck.ConsumerGroupTopicPartitions(group, list(starmap(TopicPartition, partitions)))
         asked = self._admin.list_consumer_group_offsets([wanted], request_timeout=_WAIT)
         found = self._answers("reading the offsets of group", asked)[group].topic_partitions
-        return {(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+        return {(p.topic, p.partition): (p.offset, p.metadata) for p in found if p.offset >= 0}
 
     def has_members(self, group: str) -> bool:
         asked = self._admin.describe_consumer_groups([group], request_timeout=_WAIT)
@@ -271,7 +273,7 @@ class _Reader:
             [time if time >= 0 else None for _, time in map(read.timestamp, messages)],
             list(map(read.key, messages)),
             list(map(read.value, messages)),
-            [headers or () for headers in map(read.headers, messages)],
+            list(map(_headers, messages)),
             none,
             none,
         )
@@ -279,6 +281,13 @@ class _Reader:
     def close(self) -> None:
         with suppress(KafkaException):
             self._consumer.close()
+
+
+def _headers(message: Any) -> Any:
+    try:
+        return message.headers() or ()
+    except (SystemError, UnicodeDecodeError):  # a name isn't UTF-8
+        return ()
 
 
 class _Member(_Reader):
@@ -371,7 +380,9 @@ class _Writer:
                 )
 
     def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
-        positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        positions = [
+            TopicPartition(*partition, offset, MARK) for partition, offset in offsets.items()
+        ]
         with _translated("sending offsets"):
             self._flush()
             self._producer.send_offsets_to_transaction(

@@ -1,4 +1,4 @@
-"""Kafka client settings, in librdkafka's names. No message here quotes a value: it may be secret."""
+"""Kafka client settings, in librdkafka's names. No message quotes a value: it may be secret."""
 
 import re
 import ssl
@@ -37,6 +37,7 @@ _FIXED = {
     "enable.partition.eof": (["true"], "positions would stop short of transaction markers"),
 }
 _ALIASES = {
+    "auto.commit.enable": "enable.auto.commit",
     "sasl.mechanisms": "sasl.mechanism",
     "compression.codec": "compression.type",
     "ssl.truststore.location": "ssl.ca.location",
@@ -83,7 +84,12 @@ def read_properties(path: str) -> dict[str, str]:
 
 class Properties:
     def __init__(self, given: Mapping[str, str]) -> None:
-        values = {_ALIASES.get(key, key): str(value) for key, value in given.items()}
+        # librdkafka takes a topic's settings with a prefix too.
+        plain = {
+            re.sub(r"^topic\.(?!metadata|blacklist)", "", key): value
+            for key, value in given.items()
+        }
+        values = {_ALIASES.get(key, key): str(value) for key, value in plain.items()}
         for key in values.keys() & _FIXED.keys():
             allowed, reason = _FIXED[key]
             if values.pop(key).lower() not in allowed:

@@ -99,7 +99,8 @@ def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
     for field, declared_kind in declared.items():
         if declared_kind not in kind.kinds:
             raise UsageError(
-                f"--{declared_kind} {field}: --model {name} takes only {' and '.join(kind.kinds)} fields"
+                f"--{declared_kind} {field}: --model {name} "
+                f"takes only {' and '.join(kind.kinds)} fields"
             )
     if "features" in inspect.signature(kind).parameters:
         parameters = parameters | {"features": list(declared.items())}

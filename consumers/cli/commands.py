@@ -22,7 +22,7 @@ from ..replaying.expecting import Expectation
 from ..replaying.outputs import Observer, check_distinct, open_outputs, writing
 from ..reporting.history import History
 from ..working.deployment import Deployment
-from ..working.founding import current_model
+from ..working.replica import current_model
 from ..working.worker import Worker
 from . import building, display
 from .building import Flags
@@ -36,7 +36,11 @@ def replay(flags: Flags) -> None:
         flags["logs"], building.log_format(flags), flags["labels"], flags["delay"], progress=True
     )
     outputs = {name: flags[name] for name in ("out", "rejects", "save", "report")}
-    check_distinct([*source.logs, *source.labels, flags["load"], flags["expect"]], outputs)
+    check_distinct(
+        [*source.logs, *source.labels, flags["load"], flags["expect"], flags["config"]], outputs
+    )
+    if flags["save"] == "-":
+        raise UsageError("--save takes a file")
     if len(models) > 1 and any(flags[name] for name in ("out", "save", "expect")):
         raise UsageError("--out, --save and --expect take one model")
     first = next(iter(models))
@@ -95,8 +99,8 @@ def worker(flags: Flags, stop: threading.Event) -> None:
 
 
 def produce(flags: Flags) -> None:
-    (model,) = building.models(flags).values()
-    reading = replaying.reading_for(model, building.options(flags), building.log_format(flags))
+    models = list(building.models(flags).values())
+    reading = replaying.reading_for(models, building.options(flags), building.log_format(flags))
     with closing(building.connection(flags).open()) as cluster:
         pace = {"rate": flags["rate"], "keep_pace": flags["keep_pace"]}
         sent = producing.produce(
@@ -106,7 +110,7 @@ def produce(flags: Flags) -> None:
 
 
 def record(flags: Flags) -> None:
-    check_distinct([], {"output": flags["output"]})
+    check_distinct([flags["config"], flags["properties_file"]], {"output": flags["output"]})
     try:
         times = [
             None if flags[name] is None else milliseconds(flags[name])
@@ -123,7 +127,7 @@ def record(flags: Flags) -> None:
 
 
 def export(flags: Flags) -> None:
-    check_distinct([], {"output": flags["output"]})
+    check_distinct([flags["config"], flags["properties_file"]], {"output": flags["output"]})
     with closing(building.connection(flags).open()) as cluster:
         model = current_model(cluster, flags["group"])
     model.save(flags["output"])

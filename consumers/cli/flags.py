@@ -43,7 +43,8 @@ def model_flags(repeats: bool) -> Callable[[F], F]:
             "--model",
             metavar="NAME",
             multiple=True,
-            help=f"naive (the default), adaptive, normal, categorical, gaussian, multinomial, bernoulli or complement.{more}",
+            help="naive (the default), adaptive, normal, categorical, gaussian, "
+            f"multinomial, bernoulli or complement.{more}",
         ),
         option("--load", type=EXISTING, help="Start from this model file."),
         option(
@@ -77,7 +78,8 @@ def model_flags(repeats: bool) -> Callable[[F], F]:
             "--limit",
             metavar="NAME=N",
             multiple=True,
-            help="Change a limit: event-bytes, depth, fields, features, classes, values or magnitude.",
+            help="Change a limit: event-bytes, depth, fields, features, "
+            "classes, values or magnitude.",
         ),
         _fields("--categorical", "Take a field as a category."),
         _fields("--numeric", "Take a field as a quantity."),
@@ -132,6 +134,7 @@ event_flags = together(
 format_flags = together(
     option("--encoding", metavar="NAME", help="The logs' encoding.  [default: utf-8]"),
     option("--columns", metavar="A,B,...", help="Name the columns of a table that has no header."),
+    option("--separator", metavar="CHARACTER", help="A table's separator, if in doubt."),
     option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if in doubt."),
 )
 

@@ -56,7 +56,8 @@ def cli() -> None:
 def replay(**given: Any) -> None:
     """Predict, then learn, each event of some logs, and score the predictions.
 
-    A log is JSON Lines, a JSON array, CSV, TSV, Parquet or a recording. It may be gzipped, or - for stdin.
+    A log is JSON Lines, a JSON array, CSV, TSV, Parquet or a recording.
+    It may be gzipped, or - for stdin.
 
     \b
     Examples:

@@ -22,7 +22,6 @@ class Command(click.Command):
                 ["--config"],
                 type=click.Path(exists=True, dir_okay=False),
                 is_eager=True,
-                expose_value=False,
                 callback=_read,
                 help="A TOML file of options, shared by all commands.",
             ),
@@ -36,9 +35,9 @@ class Command(click.Command):
         ]
 
 
-def _read(context: click.Context, _option: object, path: str | None) -> None:
+def _read(context: click.Context, _option: object, path: str | None) -> str | None:
     if path is None:
-        return
+        return None
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -57,6 +56,7 @@ def _read(context: click.Context, _option: object, path: str | None) -> None:
             raise UsageError(f"{path}: unknown key {key!r}{nearest(key, known)}")
         if option in context.command.params:
             context.default_map[option.name] = _as_flags(value, option, f"{path}: {key}")
+    return path
 
 
 def _as_flags(value: object, option: click.Parameter, place: str) -> object:

@@ -16,9 +16,11 @@ _NOT_WORDS = dict.fromkeys(MISSING) | {
 }
 _PADDED = re.compile(r"0\d+")
 _WHOLE = re.compile(r"-?[1-9]\d{0,30}|0", re.ASCII)
+_WHOLE_AS_FLOAT = re.compile(r"^(-?[1-9]\d*|0)\.0$")  # as pandas writes a column that has gaps
 _NUMERALS = {
     point: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019 \xa0\u202f]\d{{3}})+)(?:[{point}]\d*)?"
+        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019 \xa0\u202f]\d{{3}})+)"
+        rf"(?:[{point}]\d*)?"
         rf"|[{point}]\d+)(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
@@ -46,7 +48,8 @@ def is_numeric(cells: Sequence[str]) -> bool | None:
         return False if set(cells) - MISSING else None
     numerals = {cell for cell in set(present) if is_numeral(cell)}
     mostly = 2 * sum(map(numerals.__contains__, present)) > len(present)
-    return mostly and not any(map(_PADDED.fullmatch, numerals))
+    are_codes = any(map(_PADDED.fullmatch, numerals)) and all(map(str.isdigit, numerals))
+    return mostly and not are_codes
 
 
 def decimal_marks(cells: Sequence[str]) -> set[str]:
@@ -73,7 +76,7 @@ class Column:
 
     def settle(self, cells: Sequence[str]) -> None:
         if self.numeric is None:
-            if self.role in ("categorical", "text", "ignored"):
+            if self.role in ("categorical", "text", "ignored", "label"):
                 self.numeric = False
             else:
                 self.numeric = self.role == "numeric" or is_numeric(cells)
@@ -92,7 +95,7 @@ class Column:
             except msgspec.DecodeError:
                 pass
         values = _convert_distinct(cells, self._number)
-        if self.role != "label" and str in set(map(type, values)):
+        if str in set(map(type, values)):
             for row, value in enumerate(values):
                 if type(value) is str:
                     self.strays[row] = (
@@ -101,6 +104,8 @@ class Column:
         return values
 
     def _words(self, cells: Sequence[str]) -> Sequence[Any]:
+        if self.role in ("categorical", "label") and ".0" in "".join(cells):
+            cells = _convert_distinct(cells, lambda cell: _WHOLE_AS_FLOAT.sub(r"\1", cell))
         if self.role == "text" or _NOT_WORDS.keys().isdisjoint(cells):
             return cells
         return list(map(_NOT_WORDS.get, cells, cells))

@@ -1,12 +1,13 @@
 """Cuts the lines of a CSV or TSV file into rows of cells."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..records import Malformed
-from .source import Lines
+from .source import Lines, Reading
 
 Dialect = dict[str, Any]
 NumberedRows = tuple[list[int], list[Any]]
@@ -16,26 +17,32 @@ _SEPARATORS = "\t;,|"
 _SAMPLE = 200
 
 
-def find_dialect(lines: list[Any]) -> Dialect:
-    """The separator that most lines agree on, and whether quotes mean anything."""
+def find_dialect(lines: list[Any], reading: Reading) -> Dialect:
+    """The separator that sets the label's name apart or that most lines agree on,
+    and whether quotes mean anything."""
     text = [line.decode(errors="replace") for line in lines if type(line) is bytes]
     if text and text[0].lower().startswith("sep=") and len(text[0].strip("\r\n")) == 5:
         separator = text[0][4]
     else:
-        separator = max(_SEPARATORS, key=lambda candidate: _agreement(text[:_SAMPLE], candidate))
+        label = reading.options.label.casefold()
+        separator = reading.form.separator or max(
+            _SEPARATORS, key=lambda mark: _fit(text[:_SAMPLE], mark, label)
+        )
     dialect = {"delimiter": separator, "skipinitialspace": True, "strict": True}
     if separator == "\t" and _quotes_are_text(text, dialect):
         dialect["quoting"] = csv.QUOTE_NONE
     return dialect
 
 
-def _agreement(lines: list[str], separator: str) -> float:
+def _fit(lines: list[str], separator: str, label: str) -> tuple[bool, float]:
     try:
-        widths = [len(row) for row in csv.reader(lines, delimiter=separator) if row]
+        rows = [row for row in csv.reader(lines, delimiter=separator) if row]
     except csv.Error:
-        return 0
-    width, rows = Counter(widths).most_common(1)[0] if widths else (1, 0)
-    return rows if width > 1 else 0.5 * (separator == ",")
+        return False, 0
+    width, agreeing = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
+    if width == 1:
+        return False, 0.5 * (separator == ",")
+    return any(cell.strip().casefold() == label for row in rows[:20] for cell in row), agreeing
 
 
 def _quotes_are_text(lines: list[str], dialect: Dialect) -> bool:
@@ -72,15 +79,28 @@ def _one_by_one(
     lines: list[Any], first: int, dialect: Dialect, may_go_on: bool
 ) -> tuple[NumberedRows, list[Any]]:
     """Rows that span lines or are broken. A stray quote costs only its own line."""
-    numbers, rows, at = [], [], 0
+    numbers, rows, at, separator = [], [], 0, dialect["delimiter"].encode()
+    widths = [line.count(separator) if type(line) is bytes else -1 for line in lines]
+    usual = Counter(widths).most_common(1)[0][0] if lines else 0
+    padded_quote = re.compile(rb'(?<!")" +(?=%s|[\r\n]*$)' % re.escape(separator))
     while at < len(lines):
         reader = csv.reader((bytes.decode(lines[i]) for i in range(at, len(lines))), **dialect)
         row: Any
         try:
             row, size = next(reader), reader.line_num
+            if (
+                size > 1
+                and usual
+                and set(widths[at : at + size]) == {usual}
+                and len(row) == usual + 1
+            ):
+                raise csv.Error("it would swallow whole rows")
         except (csv.Error, UnicodeDecodeError, TypeError) as error:
             if may_go_on and "unexpected end" in str(error):
                 break
+            if type(lines[at]) is bytes and padded_quote.search(lines[at]):
+                lines[at] = padded_quote.sub(b'"', lines[at])
+                continue
             reason = f"a quote is out of place: {error}"
             if isinstance(error, UnicodeDecodeError):
                 reason = "the line is not UTF-8: name its --encoding, such as cp1252"

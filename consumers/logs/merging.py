@@ -65,7 +65,8 @@ def _timed(record: Record, field: str) -> Record:
     try:
         return record._replace(timestamp=milliseconds(event.get(field)))
     except (TypeError, ValueError, OverflowError):
-        reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(event.get(field))}"
+        found = quote(event.get(field))
+        reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {found}"
         return record._replace(value=Malformed(msgspec.json.encode(event), reason))
 
 

@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 
 from ..errors import StreamError
 from .json_logs import Numbered
+from .source import Reading
 from .tables import events_of
 
 _ROWS = 4096
 
 
-def parquet(blocks: Iterator[bytes], name: str) -> Iterator[Numbered]:
+def parquet(blocks: Iterator[bytes], name: str, reading: Reading) -> Iterator[Numbered]:
     # Parquet is read from its end, which a pipe or a gzip stream can't do.
     with tempfile.TemporaryFile() as copy:
         copy.writelines(blocks)
@@ -26,7 +27,7 @@ def parquet(blocks: Iterator[bytes], name: str) -> Iterator[Numbered]:
                 if not column.startswith("__index_level_")
             ]
             for batch in file.iter_batches(_ROWS, columns=names):
-                events = events_of(names, list(map(_values, batch.columns)))
+                events = events_of(reading.respelled(names), list(map(_values, batch.columns)))
                 yield range(first, first + len(events)), events
                 first += len(batch)
         except (pa.ArrowException, OSError) as error:

@@ -46,7 +46,7 @@ def _read(
     if head.startswith(b"PAR1"):
         from .parquet import parquet
 
-        return parquet(chain([head], raw), name)
+        return parquet(chain([head], raw), name, reading)
     blocks = as_utf8(chain([head], raw), reading.form.encoding, name)
     head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
     if not head.strip():

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from itertools import chain, repeat
 from typing import Any
 
@@ -11,6 +10,7 @@ from streamnb.errors import quote
 
 from ..errors import StreamError
 from ..records import Malformed
+from ..step.selection import Selection
 from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks, is_numeral, is_numeric
 from .delimited import NumberedRows, find_dialect, split_rows
 from .json_logs import Numbered
@@ -23,7 +23,7 @@ _SAMPLE = 2000
 
 def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numbered]:
     head = next(blocks)
-    dialect = find_dialect(head.lines)
+    dialect = find_dialect(head.lines, reading)
     row_blocks = map(
         _without_blanks, split_rows(chain([head], blocks), dialect, reading.limits.event_bytes)
     )
@@ -55,7 +55,7 @@ def _without_blanks(block: NumberedRows) -> NumberedRows:
 
 
 def _header_row(rows: list[Any], numbers: list[int], name: str, reading: Reading) -> int:
-    """The header is the row that names the label, or else the first that fills the table's width."""
+    """The header is the row that names the label, or else the first that fills the width."""
     sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:_SAMPLE]]
     filled = [sum(map(bool, row)) for row in sample[:_MOST_TITLE_ROWS]]
     label = reading.options.label.casefold()
@@ -88,14 +88,7 @@ class _RowReader:
     def __init__(self, header: Sequence[str], name: str, separator: str, reading: Reading) -> None:
         self._file, self._separator, self._decimal = name, separator, reading.form.decimal
         self._header = [cell.strip() for cell in header]
-        spelled = {
-            known.casefold(): known for known in reading.known_names if known not in self._header
-        }
-        taken = {known.casefold() for known in reading.known_names if known in self._header}
-        names = [
-            cell if cell.casefold() in taken else spelled.get(cell.casefold(), cell)
-            for cell in self._header
-        ]
+        names = reading.respelled(self._header)
         for column, count in Counter(filter(None, names)).items():
             if count > 1:
                 raise StreamError(f"{name}: {count} columns are named {quote(column)}")
@@ -121,7 +114,8 @@ class _RowReader:
                 columns.append(column.values(cells[at]))
             except AmbiguousNumberError as error:
                 raise StreamError(
-                    f"{self._file}, line {numbers[cells[at].index(str(error))]}: {quote(str(error))} in "
+                    f"{self._file}, line {numbers[cells[at].index(str(error))]}: "
+                    f"{quote(str(error))} in "
                     f"{quote(column.name)} may have a decimal mark or a thousands mark: "
                     "give --decimal . or --decimal ,"
                 ) from None
@@ -166,6 +160,13 @@ class _RowReader:
             evidence: set[Any] = own if len(own) == 1 else known
             if not evidence and self._separator != ";" and "," not in "".join(cells[at]):
                 evidence = {"."} if "." in "".join(cells[at]) else set()
+                if evidence and self._separator != "," and not self._decimal:
+                    name = quote(self._columns[at].name)
+                    log.warning(
+                        "%s: the dots in %s are taken as decimal marks; see --decimal",
+                        self._file,
+                        name,
+                    )
             self._columns[at].decimal = self._decimal or (
                 min(evidence) if len(evidence) == 1 else None
             )
@@ -178,10 +179,5 @@ def _role(name: str, reading: Reading) -> str | None:
     if name == options.weight:
         return "numeric"
 
-    def named(globs: Sequence[str]) -> bool:
-        return any(
-            name == glob or fnmatchcase(name, glob) or name.startswith(f"{glob}.") for glob in globs
-        )
-
-    unused = named(options.ignore) or (options.only and not named(options.only))
-    return "ignored" if unused and name != reading.form.time else reading.declared_kind(name)
+    is_used = Selection(options, 1).keeps(name) or name == reading.form.time
+    return reading.declared_kind(name) if is_used else "ignored"

@@ -164,4 +164,5 @@ def _answer(prediction: _Expected | Prediction | None) -> str:
     if prediction is None:
         return "no prediction"
     likeliest = sorted(prediction.proba.items(), key=lambda item: -item[1])[:_SHARES]
-    return f"{quote(prediction.prediction)} ({', '.join(f'{quote(name)} {p:.10g}' for name, p in likeliest)})"
+    proba = ", ".join(f"{quote(name)} {p:.10g}" for name, p in likeliest)
+    return f"{quote(prediction.prediction)} ({proba})"

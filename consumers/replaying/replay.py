@@ -76,7 +76,7 @@ def run(
         name: _Trial(Step(model, options, late, source.delay)) for name, model in models.items()
     }
     first, advisor, started = next(iter(trials.values())), Advisor(), time.perf_counter()
-    reading = reading_for(first.model, options, source.form)
+    reading = reading_for(list(models.values()), options, source.form)
     spelling = SpellingCheck(options, first.model)
     sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
@@ -92,10 +92,10 @@ def run(
                 for observe in (trial.see, *observers.get(name, ())):
                     observe(outcome)
             advisor.watch(first.model, last=records is None)
-    if not first.tally["predicted"]:
+    if not any(trial.tally["predicted"] for trial in trials.values()):
         names = ", ".join(map(name_of, source.logs))
         raise StreamError(f"{names}: no usable event ({first.tally['rejected']} rejected)")
-    spelling.conclude(any_label=first.scores.confusion.total() > 0)
+    spelling.conclude(any_label=any(trial.scores.confusion for trial in trials.values()))
     return {name: trial.summary(time.perf_counter() - started) for name, trial in trials.items()}
 
 
@@ -145,14 +145,14 @@ def _completed(options: Options, source: Source) -> Options:
     return options
 
 
-def reading_for(model: Model, options: Options, form: LogFormat) -> Reading:
-    schema, features = model.engine.schema, model.describe_features()
+def reading_for(models: list[Model], options: Options, form: LogFormat) -> Reading:
+    schema, features = models[0].engine.schema, models[0].describe_features()
+    # Cells are typed once for all the models.
+    fixed = {None if m.engine.store.state["pooled"] else m.engine.schema.fixed_kind for m in models}
 
     def declared_kind(name: str) -> str | None:
         kind = schema.declared_kind(name)
-        kind = (
-            schema.fixed_kind if kind is None and not model.engine.store.state["pooled"] else kind
-        )
+        kind = next(iter(fixed)) if kind is None and len(fixed) == 1 else kind
         return features[name].kind if name in features else None if kind is None else KINDS[kind]
 
     named = [options.label, options.id, options.weight, form.time, *options.only, *options.ignore]

@@ -72,7 +72,10 @@ class SpellingCheck:
         classes = [as_text(label) for label in self._model.classes_]
         if any_label and options.positive is not None and options.positive not in classes:
             hint = nearest(options.positive, classes)
-            log.warning("--positive %r: no event has that label%s", options.positive, hint)
+            message = f"--positive {options.positive!r}: no event has that label{hint}"
+            if hint:
+                raise UsageError(message)
+            log.warning("%s", message)
 
 
 def _dotted(value: Any, prefix: str) -> Iterator[str]:

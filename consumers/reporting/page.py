@@ -77,7 +77,8 @@ def page(
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f'<meta name="viewport" content="width=device-width"><title>{_text(title)}</title><style>{_STYLE}</style>'
+        f'<meta name="viewport" content="width=device-width">'
+        f"<title>{_text(title)}</title><style>{_STYLE}</style>"
         f"<h1>{_text(title)}</h1><p>{_text(display.counts(summary))}</p><main>{''.join(sections)}</main></html>\n"
     )
 
@@ -104,7 +105,8 @@ def _table(
         )
         return f"<tr>{''.join(marked)}</tr>"
 
-    return f'<div class="rows"><table>{row(header, "th")}{"".join(row(cells, "td") for cells in rows)}</table></div>'
+    body = "".join(row(cells, "td") for cells in rows)
+    return f'<div class="rows"><table>{row(header, "th")}{body}</table></div>'
 
 
 def _text(text: str) -> str:

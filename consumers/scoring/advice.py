@@ -71,6 +71,12 @@ def _doubt(name: str, feature: Feature) -> str | None:
     if feature.kind != "categorical":
         return None
     texts = [example for example in feature.examples if isinstance(example, str)]
+    if (
+        not feature.declared
+        and feature.distinct >= 20
+        and sum(map(_is_quantity, texts)) > 0.7 * len(feature.examples)
+    ):
+        return "a quantity, but is taken as a category: --numeric"
     varied = feature.distinct > feature.seen / 2 and not feature.declared
     if varied and sum(map(_is_prose, texts)) > len(feature.examples) / 2:
         return "prose, but is taken as a category: --text"
@@ -89,6 +95,10 @@ def _is_recent_epoch(feature: Feature) -> bool:
     return any(
         1e9 < feature.mean / unit < 4e9 and feature.variance**0.5 / unit < 5e7 for unit in units
     )
+
+
+def _is_quantity(text: str) -> bool:
+    return re.fullmatch(r"-?(\d+\.\d+|0|[1-9]\d{0,3})", text) is not None
 
 
 def _is_prose(text: str) -> bool:

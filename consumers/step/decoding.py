@@ -1,10 +1,9 @@
 """Records become events: an id, a label, a weight and the fields that are features."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import translate
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from streamnb.limits import over_limit
 
 from ..options import Options
 from ..records import Malformed
+from .selection import Selection
 
 # Ids and labels are repeated in predictions, which must fit in a Kafka message.
 LONGEST_ID, LONGEST_LABEL = 1000, 200
@@ -45,8 +45,7 @@ class Events:
 class EventReader:
     def __init__(self, options: Options, limits: Limits) -> None:
         self._options, self._limits = options, limits
-        self._only, self._ignore = _matcher(options.only), _matcher(options.ignore)
-        self._verdict = lru_cache(maxsize=1 << 16)(self._judge)
+        self._selection = Selection(options, limits.depth)
 
     def read(self, values: Sequence[Any]) -> Events:
         options, events = self._options, Events([])
@@ -60,9 +59,7 @@ class EventReader:
             events.weights = [self._weight(events, index, weight) for index, weight in weights]
         self._spell_labels(events)
         if options.only or options.ignore:
-            events.fields = [
-                self._selected(fields, "", 1, not options.only) for fields in events.fields
-            ]
+            events.fields = list(map(self._selection.apply, events.fields))
         for index in events.dropped():
             events.weights = events.weights or [1.0] * len(values)
             events.fields[index], events.labels[index], events.weights[index] = {}, None, 0.0
@@ -133,6 +130,9 @@ class EventReader:
                 events.ids[index] = None
 
     def _weight(self, events: Events, index: int, weight: object) -> float:
+        if isinstance(weight, str):
+            with suppress(ValueError):
+                weight = float(weight)
         if type(weight) in (int, float) and 0 <= weight <= self._limits.magnitude:  # type: ignore[operator]
             return float(weight)  # type: ignore[arg-type]
         if weight is not None:
@@ -152,32 +152,10 @@ class EventReader:
             if not (_is_label(labels[index]) and (scalar or label is None)):
                 events.refuse(
                     index,
-                    f"field {quote(self._options.label)}: a label is a number, a boolean or text of "
+                    f"field {quote(self._options.label)}: "
+                    f"a label is a number, a boolean or text of "
                     f"at most {LONGEST_LABEL} characters, got {quote(label)}",
                 )
-
-    def _selected(self, value: Any, prefix: str, depth: int, chosen: bool) -> Any:
-        """`value` without the fields that are no features. Naming an object names all within it."""
-        if depth > self._limits.depth:
-            return value  # the model refuses it
-        if isinstance(value, list):
-            nested = (item for item in value if chosen or isinstance(item, dict | list))
-            return [self._selected(item, prefix, depth + 1, chosen) for item in nested]
-        if not isinstance(value, dict):
-            return value
-        kept = {}
-        for name, inner in value.items():
-            ignored, named = self._verdict(f"{prefix}{name}" if prefix else name)
-            if ignored:
-                continue
-            if type(inner) is dict or type(inner) is list:
-                kept[name] = self._selected(inner, f"{prefix}{name}.", depth + 1, chosen or named)
-            elif chosen or named:
-                kept[name] = inner
-        return kept
-
-    def _judge(self, name: object) -> tuple[bool, bool]:
-        return self._ignore(str(name)), self._only(str(name))
 
 
 def join_key(name: object) -> str | None:
@@ -185,11 +163,6 @@ def join_key(name: object) -> str | None:
     if name is None or type(name) is str:
         return name
     return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
-
-
-def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    pattern = re.compile("|".join(map(translate, globs)) or "(?!)")
-    return lambda name: name in globs or pattern.match(name) is not None
 
 
 def _is_label(label: str | None) -> bool:

@@ -13,6 +13,7 @@ from streamnb.models import explanations
 from streamnb.models.engine import Job
 from streamnb.models.kernels import NOTHING
 
+from ..errors import StreamError
 from ..options import Options
 from .predictions import Verdicts, decide
 
@@ -29,6 +30,8 @@ class Rows(NamedTuple):
 class Runner:
     def __init__(self, model: Model) -> None:
         self.model = model
+        if len(self._classes()) < len(model.classes_):
+            raise StreamError("the model has two classes with the same text, such as 1 and '1'")
         limits = model.engine.schema.limits
         self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
 
@@ -38,7 +41,7 @@ class Runner:
         self.model.engine.process(batch, Job(refuse, NOTHING, learn=False), self._labels(rows))
 
     def learn(self, packed: bytes, rows: Rows, refuse: Callable[[int, str], None]) -> None:
-        """Learn a lesson's rows, whatever their faults: a field that conflicts counts as missing."""
+        """Learn a lesson's rows, whatever their faults: a conflicting field counts as missing."""
         job = Job(refuse, NOTHING, lenient=True)
         with self.model.engine.lock:
             self.model.engine.process(self._batch(rows, packed), job, self._labels(rows))

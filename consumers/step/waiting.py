@@ -49,7 +49,7 @@ class Changes(msgspec.Struct, array_like=True):
 
 @dataclass
 class Plan:
-    """The rows for the model to run, in order: to predict where the label is None, else to learn."""
+    """Rows for the model to run in order: to predict where the label is None, else to learn."""
 
     entries: list[Entry] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
@@ -149,7 +149,8 @@ class Waiting:
             self.size -= entry.places()
             self._put(Entry(entry.id, entry.serial, entry.time, label))
         elif record is not None:
-            reason = f"label {quote(label)} contradicts {quote(entry.label)}, which id {quote(entry.id)} has"
+            earlier = f"{quote(entry.label)}, which id {quote(entry.id)} has"
+            reason = f"label {quote(label)} contradicts {earlier}"
             plan.rejects.append(Reject(record, "TASK_PUT", reason))
 
     def _expire(self, plan: Plan, for_size: bool) -> None:

@@ -1,6 +1,7 @@
 """Sets up a group's topics and first checkpoint, and checks that a worker belongs in the group."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -8,27 +9,29 @@ from typing import Any
 from streamnb import Model, NaiveBayes, storage
 
 from ..broker.interface import (
+    MARK,
     Cluster,
-    Interrupted,
     Message,
     Partition,
     Topic,
     existing_topics,
     partitions_of,
 )
-from ..errors import StreamError, UsageError
+from ..errors import StreamError
 from ..options import Options
 from .deployment import Deployment, journal_of, model_log_of
-from .journal import Journal, block
+from .inheriting import inherit
+from .journal import block
 from .model_log import Charter, Checkpoint
 from .pieces import CHECKPOINT, cut
 from .replica import Replica
 
+log = logging.getLogger("streamnb")
 _KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Predictions and rejects carry their event's timestamp, whatever it is.
 _ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1)}
+_WEEK_MS = 7 * 86_400_000
 _GENESIS_SECONDS = 120
-_RETRIES = 3
 
 
 class Group:
@@ -48,15 +51,26 @@ class Group:
         size = self.topics[deployment.topic].partitions
         if (other := self.topics[self.inputs[-1]].partitions) != size:
             raise StreamError(
-                f"topic {deployment.topic!r} has {size} partitions and {self.inputs[-1]!r} has {other}: "
+                f"topic {deployment.topic!r} has {size} partitions "
+                f"and {self.inputs[-1]!r} has {other}: "
                 "late labels need the same number, with both topics keyed by id"
             )
         self.model_log, self.journal = model_log_of(deployment.group), journal_of(deployment.group)
         for output in (deployment.predictions_topic, deployment.rejects_topic):
-            self._ensure(output, size, _ANY_TIME)
+            self._ensure(output, size, _ANY_TIME | self._retention_of(deployment.topic))
+        if deployment.follow is not None:
+            self.topics |= existing_topics(cluster, [model_log_of(deployment.follow)])
         self._ensure_log(self.model_log, 1)
         if options.labels_topic is not None:
             self._ensure_log(self.journal, size)
+
+    def _retention_of(self, topic: str) -> dict[str, str]:
+        """Retention goes by those timestamps, so outputs must be kept as long as their events."""
+        with suppress(StreamError):  # a worker needn't be allowed to read its input's settings
+            retention = self._cluster.topic_config(topic).get("retention.ms", "0")
+            if not 0 <= int(retention) <= _WEEK_MS:
+                return {"retention.ms": retention}
+        return {}
 
     def _ensure(self, name: str, partitions: int, config: dict[str, str]) -> Topic:
         if name not in self._cluster.topics([name]):
@@ -132,17 +146,24 @@ class Group:
         return own | self._options.affecting_the_model()
 
     def _genesis(self, model: Model | None, seed: str | None) -> list[Message]:
+        group = self._deployment.group
         edge = "start" if self._deployment.start == "earliest" else "stable"
         positions = self._cluster.offsets(self.partitions(), edge)  # type: ignore[arg-type]
         # A group that another program ran goes on from where that one stopped.
-        positions |= self._cluster.group_offsets(self._deployment.group, self.partitions())
+        for partition, (offset, mark) in self._cluster.group_offsets(
+            group, list(positions)
+        ).items():
+            if mark == MARK and seed is None:
+                raise StreamError(
+                    f"group {group!r} has run before, but topic {self.model_log!r} is empty: "
+                    "go on with --load from a saved model, or start a new group"
+                )
+            positions[partition] = offset
         waiting: list[Message] = []
         if self._deployment.from_group is not None:
-            model, inherited, waiting = self._inheritance(self._deployment.from_group, model)
-            positions |= {
-                partition: inherited[partition] for partition in inherited.keys() & positions.keys()
-            }
-        ids = {name: self.topics[name].id for name in self.inputs}
+            model, waiting = self._inherit(self._deployment.from_group, model, positions)
+        watched = [*self.inputs, *([self.journal] if self._options.labels_topic else [])]
+        ids = {name: self.topics[name].id for name in watched}
         checkpoint = Checkpoint(
             0,
             Charter(self._settings(), ids, seed),
@@ -152,37 +173,27 @@ class Group:
         )
         return waiting + cut((self.model_log, 0), CHECKPOINT, checkpoint.encode())[1]
 
-    def _inheritance(
-        self, old: str, model: Model | None
-    ) -> tuple[Model, dict[Partition, int], list[Message]]:
-        cluster = self._cluster
-        with closing(open_replica(cluster, old, self._keep_alive)) as replica:
-            if cluster.has_members(old):
-                raise StreamError(
-                    f"group {old!r} still has workers: stop them first, so that nothing is learnt twice"
-                )
-            replica.catch_up()
-        for name, known in replica.charter.topic_ids.items():
+    def _inherit(
+        self, old: str, model: Model | None, positions: dict[Partition, int]
+    ) -> tuple[Model, list[Message]]:
+        """The new model and journal. It updates `positions`."""
+        legacy = inherit(self._cluster, old, model, self._options, self._keep_alive)
+        for name, known in legacy.charter.topic_ids.items():
             if name in self.inputs and self.topics[name].id != known:
                 raise _recreated(name)
-        waiting = []
-        if (
-            self._options.labels_topic is not None
-            and replica.charter.options["labels_topic"] is not None
-        ):
-            size = self.topics[self.journal].partitions
-            if existing_topics(cluster, [journal_of(old)])[journal_of(old)].partitions != size:
-                raise StreamError(
-                    f"group {old!r} has waiting events for another number of partitions"
-                )
-            for number in range(size):
-                journal = Journal(cluster, journal_of(old), number, self._options, self._keep_alive)
-                waiting += block((self.journal, number), journal.waiting.everything())
-        try:
-            heir = replica.model if model is None else storage.carried_over(replica.model, model)
-        except ValueError as error:
-            raise UsageError(f"--from-group {old}: {error}") from None
-        return heir, replica.positions, waiting
+        if legacy.waiting and len(legacy.waiting) != self.topics[self.journal].partitions:
+            raise StreamError(f"group {old!r} has waiting events for another number of partitions")
+        ours, theirs = (
+            self._settings() | flat_recipe(legacy.model),
+            legacy.charter.options | flat_recipe(legacy.old_model),
+        )
+        for difference in _differences(ours, theirs):
+            log.warning("changed from group %r: %s", old, difference)
+        positions |= {p: legacy.positions[p] for p in legacy.positions.keys() & positions.keys()}
+        blocks = (
+            block((self.journal, number), changes) for number, changes in enumerate(legacy.waiting)
+        )
+        return legacy.model, [message for messages in blocks for message in messages]
 
     def _check(self, replica: Replica, model: Model | None, seed: str | None) -> None:
         charter, group = replica.charter, self._deployment.group
@@ -204,26 +215,6 @@ class MissingTopicError(StreamError):
     """A broker that has just restarted may say so of a topic that exists."""
 
 
-def open_replica(cluster: Cluster, group: str, keep_alive: Callable[[], object] = int) -> Replica:
-    """A replica of a group that this process is no member of."""
-    if not cluster.topics([model_log_of(group)]):
-        raise StreamError(
-            f"group {group!r} has no model: topic {model_log_of(group)!r} does not exist"
-        )
-    return Replica(cluster, model_log_of(group), keep_alive)
-
-
-def current_model(cluster: Cluster, group: str) -> Model:
-    """A group's model after every lesson that has been committed."""
-    with closing(open_replica(cluster, group)) as replica:
-        for _ in range(_RETRIES):
-            with suppress(Interrupted):  # a busy group may trim its log meanwhile
-                replica.catch_up()
-                return replica.model
-        replica.catch_up()
-        return replica.model
-
-
 def flat_recipe(model: Model) -> dict[str, Any]:
     recipe = storage.recipe(model)
     limits = {f"limit {name}": limit for name, limit in recipe.pop("limits").items()}
@@ -233,15 +224,16 @@ def flat_recipe(model: Model) -> dict[str, Any]:
 def refuse_differences(
     ours: dict[str, Any], theirs: dict[str, Any], group: str, advice: str = ""
 ) -> None:
+    if differences := "; ".join(_differences(ours, theirs)):
+        raise StreamError(f"this worker differs from group {group!r}: {differences}{advice}")
+
+
+def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-    differences = [
+    return [
         f"{name.replace('_', '-')} is {ours.get(name)!r} here and {theirs.get(name)!r} there"
         for name in (["model"] if "model" in names else names)
     ]
-    if differences:
-        raise StreamError(
-            f"this worker differs from group {group!r}: {'; '.join(differences)}{advice}"
-        )
 
 
 def _recreated(name: str) -> StreamError:

@@ -93,7 +93,8 @@ class Monitor:
             + f", {rate:,.0f} events/s"
         )
         if summary["labelled"]:
-            line += f", rolling accuracy {summary['accuracy']:.1%} and log loss {summary['log_loss']:.3f}"
+            line += f", rolling accuracy {summary['accuracy']:.1%}"
+            line += f" and log loss {summary['log_loss']:.3f}"
         figures = {"rate": rate, "accuracy": summary["accuracy"], "log_loss": summary["log_loss"]}
         log.info("%s", line, extra={"fields": status | figures})
         self._reported, self._reported_at = tally.copy(), self._clock()

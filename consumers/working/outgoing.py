@@ -7,12 +7,15 @@ import msgspec
 
 from ..broker.interface import LARGEST_MESSAGE, Message
 from ..records import Reject
+from ..step.predictions import Prediction
 from ..step.step import Outcome
 
 _encode = msgspec.json.Encoder().encode
 _CONTEXT = "__connect.errors."
 _TRUNCATED = "streamnb.truncated"
 _LONGEST_KEY = 100_000
+_LONGEST_VALUE = LARGEST_MESSAGE - _LONGEST_KEY
+_CLASSES_WHEN_CUT = 100
 
 
 def prediction_messages(outcome: Outcome, topic: str, size: int) -> list[tuple[Any, ...]]:
@@ -22,8 +25,20 @@ def prediction_messages(outcome: Outcome, topic: str, size: int) -> list[tuple[A
         keys = [key and key[:_LONGEST_KEY] for key in keys]
     if max(partitions, default=0) >= size:
         partitions = [partition % size for partition in partitions]
-    values = map(_encode, outcome.predictions())
+    predictions = outcome.predictions()
+    values = list(map(_encode, predictions))
+    if max(map(len, values), default=0) > _LONGEST_VALUE:
+        values = [
+            value if len(value) <= _LONGEST_VALUE else _cut(p)
+            for value, p in zip(values, predictions, strict=True)
+        ]
     return list(zip(repeat(topic), values, keys, repeat(None), partitions, records.timestamps))
+
+
+def _cut(prediction: Prediction) -> bytes:
+    likeliest = sorted(prediction.proba.items(), key=lambda item: -item[1])[:_CLASSES_WHEN_CUT]
+    brief = {"proba": dict(likeliest), "unseen": prediction.unseen[:10], "explanation": None}
+    return _encode(msgspec.structs.replace(prediction, **brief))
 
 
 def reject_message(reject: Reject, topic: str, size: int) -> Message:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from streamnb import Model, storage
@@ -9,11 +10,13 @@ from streamnb import Model, storage
 from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition, Reader
 from ..errors import StreamError
 from ..step.rows import Rows, Runner
+from .deployment import model_log_of
 from .model_log import Charter, Checkpoint, Lesson, Span
 from .pieces import CHECKPOINT, Assembler, Entry
 
 _POLL = 0.02
 _MOST = 500
+_RETRIES = 3
 
 
 @dataclass
@@ -129,6 +132,12 @@ class Replica:
         position, model = self._reader.position(self.partition), storage.dumps(self.model)
         return Checkpoint(position, self.charter, positions, self.conflicts, model)
 
+    def refuse_unless_learning(self) -> None:
+        if not self.charter.options["learn"]:
+            raise StreamError(
+                f"topic {self.partition[0]!r} holds no model: its group only predicts"
+            )
+
     def close(self) -> None:
         self._reader.close()
 
@@ -136,12 +145,11 @@ class Replica:
         return self._cluster.offsets([self.partition], edge)[self.partition]  # type: ignore[arg-type]
 
     def _read(self, timeout: float) -> bool:
+        self.is_stale = True  # until all that is fetched has been learnt
         try:
             fetched = self._reader.poll(timeout, _MOST)
         except OutOfRangeError:
-            self.is_stale = True
             raise Interrupted("the model log was trimmed past this replica") from None
-        self.is_stale = True  # until all that was fetched is learnt
         for records in fetched.values():
             for entry in self._assembler.entries(records):
                 (self._note_checkpoint if entry.kind == CHECKPOINT else self._learn)(entry)
@@ -176,8 +184,10 @@ class Replica:
         for span, position in zip(spans, known, strict=True):
             if span.start != position and not (span.after_gap and span.start > position):
                 raise StreamError(
-                    f"topic {self.partition[0]!r} has a gap: {span.topic} partition {span.partition} "
-                    f"was learnt up to offset {position}, but the next lesson starts at {span.start}"
+                    f"topic {self.partition[0]!r} has a gap: "
+                    f"{span.topic} partition {span.partition} "
+                    f"was learnt up to offset {position}, "
+                    f"but the next lesson starts at {span.start}"
                 )
         return True
 
@@ -186,6 +196,28 @@ class Replica:
 
     def _conflict(self, row: int, reason: str) -> None:
         self.conflicts += 1
+
+
+def open_replica(cluster: Cluster, group: str, keep_alive: Callable[[], object] = int) -> Replica:
+    """A replica of a group that this process is no member of."""
+    if not cluster.topics([model_log_of(group)]):
+        raise StreamError(
+            f"group {group!r} has no model: topic {model_log_of(group)!r} does not exist"
+        )
+    return Replica(cluster, model_log_of(group), keep_alive)
+
+
+def current_model(cluster: Cluster, group: str) -> Model:
+    """A group's model after every lesson that has been committed."""
+    with closing(open_replica(cluster, group)) as replica:
+        for _ in range(_RETRIES):
+            with suppress(Interrupted):  # a busy group may trim its log meanwhile
+                replica.catch_up()
+                break
+        else:
+            replica.catch_up()
+        replica.refuse_unless_learning()
+        return replica.model
 
 
 def read_entries(

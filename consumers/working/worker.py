@@ -13,7 +13,7 @@ from typing import Any
 from streamnb import Model
 
 from ..broker.connection import Connection
-from ..broker.interface import Assignment, Interrupted, OutOfRangeError, Writer
+from ..broker.interface import Assignment, Interrupted, OutOfRangeError, Partition, Writer
 from ..errors import StreamError, UsageError
 from ..options import Options
 from ..records import Records
@@ -21,14 +21,14 @@ from ..step.rows import Rows, Runner
 from ..step.step import Step
 from .checkpoints import Checkpointer
 from .deployment import Deployment
-from .founding import Group, MissingTopicError, open_replica, refuse_differences
+from .founding import Group, MissingTopicError, refuse_differences
 from .intake import Intake, MergingIntake
 from .journal import Journal
 from .model_log import Lesson, Span
 from .monitor import Monitor
 from .outgoing import prediction_messages, reject_message
 from .pieces import LESSON, cut
-from .replica import Replica
+from .replica import Replica, open_replica
 
 log = logging.getLogger("streamnb")
 PATIENCE = 600.0
@@ -72,7 +72,10 @@ class Worker:
         self._followed: Replica | None = None
         self._joining: Assignment | None = None
         self._is_committing = False
-        self._failing_since: float | None = None
+        self._failing_since: dict[type, float] = {}
+        self._journals: dict[int, Journal] = {}
+        self._journals_at: dict[Partition, int] = {}
+        """The input positions at which the journals in memory equal those in their topic."""
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
@@ -99,6 +102,7 @@ class Worker:
                 closing(open_replica(cluster, deployment.follow, self._wait))
             )
             self._insist(self._followed.catch_up)
+            self._followed.refuse_unless_learning()
             self._options = _options_following(self._followed, self._options, deployment.follow)
         self._fixed = (
             Runner(self._seed)
@@ -133,12 +137,12 @@ class Worker:
         for replica in filter(None, (self._replica, self._followed)):
             replica.follow()
         if spans:
-            self._commit(records, spans, intake.assignment)
+            self._commit(records, spans, intake)
         if self._leads:
             self._checkpointer.tend()
         if self._now() - self._chores_at >= CHORES_EVERY:
             self._chores(intake)
-        self._failing_since = None
+        self._failing_since.clear()
         if self._deployment.exit_at_end:
             self._is_at_end = all(intake.positions[p] >= end for p, end in self._ends.items())
 
@@ -148,6 +152,8 @@ class Worker:
         member, cluster, group = self._member, self._cluster, self._group
         if (assignment := member.assignment) is None:
             member.poll(0.1, 1)
+            if member.assignment is None:
+                group.verify()  # raises if the broker is away
             return
         member.pause(assignment.partitions)
         numbers = sorted({number for _, number in assignment.partitions})
@@ -158,12 +164,12 @@ class Worker:
             if assignment.partitions:
                 self._writer_for(assignment, 0)  # aborts what the partition's last owner left open
             while not member.is_settled(assignment.partitions):
+                group.verify()
                 self._wait()
             self._replica.catch_up()
             late = numbers if len(group.inputs) > 1 else []
-            self._journals = {
-                n: Journal(cluster, group.journal, n, self._options, self._wait) for n in late
-            }
+            self._journals = {number: self._journal(number) for number in late}
+            self._journals_at = dict(self._replica.positions)
         finally:
             self._joining = None
         self._step = Step(self.model, self._options, late=len(group.inputs) > 1)
@@ -177,6 +183,16 @@ class Worker:
         log.info(
             "partitions %s; the model has learnt %s events", numbers, f"{self.model.n_learnt:,}"
         )
+
+    def _journal(self, number: int) -> Journal:
+        """Reading a journal is slow, so one that no other worker has added to is kept."""
+        group, known = self._group, self._replica.positions
+        sides = [(topic, number) for topic in group.inputs]
+        if number in self._journals and all(
+            self._journals_at.get(side, -1) == known.get(side) for side in sides
+        ):
+            return self._journals[number]
+        return Journal(self._cluster, group.journal, number, self._options, self._wait)
 
     def _open_intake(self, assignment: Assignment) -> Intake:
         starts, ends = (
@@ -206,13 +222,15 @@ class Worker:
                 intake.skip_to(partition, start)
         return intake
 
-    def _commit(self, records: Records, spans: list[Span], assignment: Assignment) -> None:
+    def _commit(self, records: Records, spans: list[Span], intake: Intake) -> None:
         """One transaction writes all that a batch gave, or none of it."""
+        assignment = intake.assignment
         deployment, replica, step = self._deployment, self._replica, self._step
         # 1. Make sure that the records came from the topics that the group was founded on.
         self._group.verify()
         # 2. Predict. A model that learns as it goes is ahead of the log until the commit is known.
         replica.is_stale, step.runner = self._learns_at_once, self._runner()
+        self._journals_at = {}
         outcome = step.process(records, learn=self._learns_at_once)
         rows = outcome.lesson() if deployment.learn else Rows([], [])
         name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
@@ -237,7 +255,7 @@ class Worker:
         writer.send_offsets({(span.topic, span.partition): span.stop for span in spans}, assignment)
         # 5. Commit.
         writer.commit()
-        self._is_committing = False
+        self._is_committing, self._journals_at = False, dict(intake.positions)
         if self._learns_at_once:
             replica.learnt_already(name, spans)
             replica.conflicts += outcome.tally["conflicts"]
@@ -273,11 +291,11 @@ class Worker:
         try:
             action()
         except (Interrupted, MissingTopicError) as error:
-            if self._failing_since is None:
-                self._failing_since = self._now()
+            if type(error) not in self._failing_since:
+                self._failing_since[type(error)] = self._now()
                 log.warning("%s; retrying", error)
             patience = _MISSING_PATIENCE if isinstance(error, MissingTopicError) else PATIENCE
-            if self._now() - self._failing_since > patience:
+            if self._now() - self._failing_since[type(error)] > patience:
                 raise StreamError(str(error)) from None
             self._intake, self.monitor.is_ready = None, False
             self.monitor.tally["aborted"] += self._is_committing
@@ -291,7 +309,7 @@ class Worker:
     def _insist(self, action: Callable[[], object]) -> None:
         while not self._attempt(action):
             self._wait()
-        self._failing_since = None
+        self._failing_since.clear()
 
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""
@@ -317,7 +335,7 @@ class Worker:
         return min(_MOST_EVENTS, _MOST_PROBABILITIES // max(classes, 1), so_far)
 
     def _writer_for(self, assignment: Assignment, messages: int) -> Writer:
-        """Named after its first partition, a restarted worker needn't wait for its old transaction."""
+        """Named for its first partition, so a new owner needn't wait for an old transaction."""
         name = f"{self._deployment.group}-{min(number for _, number in assignment.partitions)}"
         seconds = _TRANSACTION_SECONDS * (1 + messages // _MESSAGES_IN_THAT_TIME)
         if self._writer is None or self._writer[0] != (assignment, seconds):
@@ -335,6 +353,8 @@ def _check_call(deployment: Deployment, model: Model | None, options: Options) -
     is_trained = model is not None and model.n_learnt > 0
     if not deployment.learn and is_trained == (deployment.follow is not None):
         raise UsageError("--no-learn scores from one of --follow GROUP and --load FILE")
+    if not deployment.learn and deployment.checkpoint_dir is not None:
+        raise UsageError("--checkpoint-dir needs a worker that learns")
     if is_trained and deployment.from_group is not None:
         raise UsageError("a new group starts from one of --from-group and --load")
     if options.labels_topic is None and options.learn_at == "window-end":
@@ -344,7 +364,7 @@ def _check_call(deployment: Deployment, model: Model | None, options: Options) -
 
 
 def _options_following(followed: Replica, options: Options, group: str) -> Options:
-    """A follower must read events as its group does. It takes on the options that it wasn't given."""
+    """A follower must read events as its group does. It takes on the options it wasn't given."""
     ours, defaults, theirs = (
         options.affecting_the_model(),
         Options().affecting_the_model(),

@@ -27,6 +27,8 @@ class Table:
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
         self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
         if not (self._frame is not None or self._is_events or _is_sparse(X)):
+            if isinstance(X, np.ma.MaskedArray):
+                X = X.tolist()  # masked cells become None
             X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
             if X.ndim != 2:
                 raise InputError(f"X must have rows and columns, got the shape {X.shape}")
@@ -61,6 +63,8 @@ class Table:
             return unpack(pack_events(list(X), refuse_row), len(X))
         names = self.names
         if frame is not None and names and hasattr(X, "sparse"):
+            if any(kind.fill_value != 0 for kind in X.dtypes):
+                return Table(X.sparse.to_dense()).batch(unpack, zeros_matter)
             X, frame = X.sparse.to_coo(), None
         if _is_sparse(X):
             if not zeros_matter:

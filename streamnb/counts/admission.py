@@ -33,6 +33,8 @@ from streamnb.limits import LONGEST_NAME, Limits, over_limit
 # Why `inspect_rows` stopped, besides a row's own fault.
 DONE, _NEWS, _BAD_WEIGHT, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(10, 18)
 
+_BLANKS = ("", "?", "n/a", "N/A")
+
 
 @inlined
 def inspect_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[int, int, int]:
@@ -120,7 +122,7 @@ class Admission:
     """Whether a refused field counts as missing, where otherwise its row is refused."""
 
     def admit(self, first: int, stop: int) -> None:
-        row, started, n_features = first, -1, 0
+        batch, row, started, n_features = self.batch, first, -1, 0
         while row < stop:
             verdict, row, cell = _inspect_rows.call(self.store.counts, self.batch, row, stop)
             if verdict == DONE:
@@ -132,6 +134,9 @@ class Admission:
             )
             if not reason:
                 continue
+            if cell >= 0 and self._is_blank(cell):
+                batch.word[cell] = FLOAT
+                continue
             if cell >= 0:
                 reason = f"field {quote(atom_value(self.batch, self.batch.name[cell]))}: {reason}"
             if self.lenient and cell >= 0:
@@ -142,6 +147,10 @@ class Admission:
             self.batch.rows[row]["fault"], self.batch.rows[row]["label"] = REFUSED, UNLABELLED
             self.refuse(row, reason)
             row += 1
+
+    def _is_blank(self, cell: int) -> bool:
+        """Whether an event's value only says that it is missing."""
+        return self.batch.as_text and cell_value(self.batch, cell) in _BLANKS
 
     def _take_back(self, n_features: int) -> None:
         if len(self.store.names) > n_features:
@@ -174,6 +183,8 @@ class Admission:
         kind = schema.declared_kind(name)
         if kind is None:
             kind = PROSE if store.state["pooled"] and batch.as_text else schema.fixed_kind
+        if kind is None and self._is_blank(cell):
+            return "it can't settle a kind"
         is_number = batch.word[cell] != BOOLEAN and not math.isnan(batch.number[cell])
         inferred = NUMERIC if is_number else CATEGORICAL
         store.add_feature(name, atom["key"], inferred if kind is None else kind, kind is not None)

@@ -7,8 +7,8 @@ from streamnb.compiling import inlined
 from streamnb.counts.layout import DERIVED, WEIGHT
 from streamnb.counts.store import Store, lay_end_to_end
 
-_MOST_VALUES = 2_000_000
-_MOST_COUNTS = 32_000_000
+_MOST_VALUES = 1_200_000
+_MOST_COUNTS = 31_200_000
 _MOST_SPELLED = 128_000_000
 
 

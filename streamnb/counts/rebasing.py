@@ -1,5 +1,7 @@
 """Readies counts for a model with other settings."""
 
+from collections.abc import Callable, Hashable
+
 import numpy as np
 
 from streamnb.counts.admission import Schema
@@ -8,8 +10,8 @@ from streamnb.counts.layout import WEIGHT
 from streamnb.counts.store import Store
 
 
-def rebase(store: Store, schema: Schema) -> None:
-    """Fade every count up to now, and empty the features that `schema` gives another kind."""
+def rebase(store: Store, schema: Schema, keeps: Callable[[Hashable], bool]) -> None:
+    """Fade every count up to now, and empty the features that are dropped or change their kind."""
     used = store.used()
     features, values = used["features"], used["values"]
     if store.state["fade_rate"]:
@@ -23,7 +25,8 @@ def rebase(store: Store, schema: Schema) -> None:
     kinds = np.array(
         [old if new is None else new for old, new in zip(features["kind"], declared, strict=True)]
     )
-    if (changed := kinds != features["kind"]).any():
+    dropped = np.array([name is not None and not keeps(name) for name in store.names], np.bool_)
+    if (changed := dropped | (kinds != features["kind"])).any():
         keep_values(store, ~changed[values["feature"]])
         used["by_feature"][changed] = 0
         used["own"][store.planes.own_rows :][changed] = 0

@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.batches.keys import PADDING
 from streamnb.batches.layout import Array, as_text, read_spelling
 from streamnb.counts.index import build_index, enter
 from streamnb.counts.layout import CATEGORICAL, FEATURE, KINDS, PROSE, SIZES, STATE, VALUE, Counts
+from streamnb.counts.terms import key_spellings
+
+_PADDING = np.zeros(PADDING, np.uint8)
 
 
 class Planes(NamedTuple):
@@ -154,12 +158,19 @@ class Store:
         arrays = {name: array for name, array in used.items() if name != "values"}
         # Columns compress better than records, and each value starts where the last one ends.
         arrays |= {f"values.{column}": used["values"][column] for column in _STORED_COLUMNS}
+        arrays["values.key"] = arrays["values.key"] ^ self._usual_keys()
         return {
             "classes": list(self.class_index),
             "names": list(self.names),
             "n_learnt": int(self.state["n_learnt"]),
             "arrays": {name: array.tobytes() for name, array in arrays.items()},
         }
+
+    def _usual_keys(self) -> Array:
+        """Keys don't compress, so each is stored as its difference from its spelling's key."""
+        keys = np.zeros(self.state["n_values"], np.uint64)
+        key_spellings.call(self.counts, np.append(self.used()["spellings"], _PADDING), keys)
+        return keys
 
     def restore(self, exported: dict[str, Any]) -> None:
         """Fill an empty store. Kernels trust their indices, so whatever is out of shape raises."""
@@ -184,6 +195,7 @@ class Store:
             and np.isin(used["features"]["kind"], range(len(KINDS))).all()
         ):
             raise ValueError("its tables contradict each other")
+        values["key"] ^= self._usual_keys()
         self.has_text = PROSE in used["features"]["kind"]
         self._index_features()
         self.index_values()

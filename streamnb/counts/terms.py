@@ -116,12 +116,13 @@ def _gather_values(
 
 @inlined
 def look_up(counts: Counts, term: Record, as_text: bool, cursor: Record) -> bool:
-    """Find the term's value. In events its text comes first, then the number that it spells."""
+    """Find the term's value. A number and its text are one value if either came from an event."""
     if as_text:
         term.key |= TEXT_BIT
     term.value = find(counts.value_index, counts.values, term.key)
-    if term.value == ABSENT and as_text:
-        term.value = find(counts.value_index, counts.values, term.key ^ TEXT_BIT)
+    if term.value == ABSENT and (as_text or not term.key & TEXT_BIT):
+        twin = find(counts.value_index, counts.values, term.key ^ TEXT_BIT)
+        term.value = twin if as_text or counts.values[max(twin, 0)].as_text else ABSENT
     if term.value == ABSENT:
         cursor.new_values += 1
         cursor.new_bytes += term.size
@@ -168,7 +169,7 @@ def enter_values(counts: Counts, terms: Array, text: Array, as_text: bool) -> No
             value = counts.values[state.n_values]
             value.key, value.stamp, value.feature = term.key, 0, term.feature
             value.start, value.size, value.tag = state.n_spelled, term.size, term.tag
-            value.as_text = as_text and term.tag != TEXT
+            value.as_text = as_text
             copy_bytes(text, term.start, counts.spellings, state.n_spelled, term.size)
             state.n_values += 1
             state.n_spelled += term.size
@@ -180,3 +181,12 @@ def enter_values(counts: Counts, terms: Array, text: Array, as_text: bool) -> No
 def enter_row(counts: Counts, batch: Batch, scratch: Scratch) -> None:
     gather(counts, batch, batch.rows[0], scratch)
     enter_values(counts, scratch.terms[: scratch.cursor[0].term], scratch.text, batch.as_text)
+
+
+@Kernel
+def key_spellings(counts: Counts, spellings: Array, out: Array) -> None:
+    for row in range(len(out)):
+        value = counts.values[row]
+        if value.tag == TEXT:
+            key = keys.text_key(spellings, keys.signed(value.start), keys.signed(value.size))
+            out[row] = value_key(counts.features[value.feature], key)

@@ -144,11 +144,14 @@ class Model(base.Classifier):
 
         if not isinstance(other, Model):
             raise MergeError(f"can't merge a {type(other).__name__}: it is not a streamnb model")
-        ours, theirs = recipe(self), recipe(other)
+        ours, theirs = (
+            recipe(m) | {"features": dict(m.engine.schema.declared)} for m in (self, other)
+        )
         for name in ours:
             if ours[name] != theirs.get(name) and name not in ("limits", "self_train"):
                 raise MergeError(
-                    f"can't merge: {name} is {ours[name]!r} in one model and {theirs.get(name)!r} in the other"
+                    f"can't merge: {name} is {ours[name]!r} in one model "
+                    f"and {theirs.get(name)!r} in the other"
                 )
         if self.engine.maths.merge is None or ours["half_life"] is not None:
             cause = "a half_life" if ours.get("half_life") else "learnt weights"

@@ -33,7 +33,7 @@ class Maths:
     recount: Callable[[Store], None] = lambda _store: None
     """Brings the model's own planes up to date after values are evicted or merged in."""
     merge: Callable[[Store, Store, Array, Array], None] | None = lambda *_: None
-    """Adds up its own planes, given where the other's features and classes went. None if it can't."""
+    """Adds its own planes, given where the other's features and classes went. None if it can't."""
     tally_rows: int = TALLY_ROWS
     """Rows of `Scratch.tally`. Those beyond the shared ones are the model's own."""
 

@@ -61,9 +61,10 @@ def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
     """By the chain rule: each feature's density given those before it, from a Cholesky factor."""
     state, size, work = counts.state[0], len(terms), scratch.work
     # The factors are kept, in work[2:], for as long as the model and the fields stay the same.
-    fields = 0
+    fields = varied = 0
     for index in range(size):
         fields = (fields * 1_000_003 + terms[index].feature + 1) % 8_796_093_022_151
+        varied += counts.features[terms[index].feature].variance >= TINY
     is_kept = work[0] == state.n_learnt and work[1] == fields
     work[0], work[1] = state.n_learnt, fields
     for index in range(size):
@@ -72,7 +73,7 @@ def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
             factor = work[2 + label * (size + 1) * size :]
             row, residuals = factor[index * size :], factor[size * size :]
             if not is_kept:
-                _factor_row(counts, terms, index, label, factor)
+                _factor_row(counts, terms, index, label, varied, factor)
             residuals[index] = 0.0
             if row[index] > 0:
                 has_values = counts.by_feature[term.feature, WEIGHT, label] > 0
@@ -88,7 +89,9 @@ def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
 
 
 @inlined
-def _factor_row(counts: Counts, terms: Array, index: int, label: int, factor: Array) -> None:
+def _factor_row(
+    counts: Counts, terms: Array, index: int, label: int, varied: int, factor: Array
+) -> None:
     """One row of the factor. Its diagonal is stored inverted, as 0 for a constant feature."""
     state, size, at = counts.state[0], len(terms), terms[index].feature
     feature, row = counts.features[at], factor[index * size :]
@@ -96,7 +99,7 @@ def _factor_row(counts: Counts, terms: Array, index: int, label: int, factor: Ar
     variance = feature.variance
     if counts.by_feature[at, WEIGHT, label] > 0:
         variance = counts.by_feature[at, VARIANCE, label] * _unbiasing(counts, at, label)
-        variance += _BORROWED * feature.variance / max(rows, 1.0) if rows <= size else 0.0
+        variance += _BORROWED * feature.variance / max(rows, 1.0) if rows <= varied else 0.0
     for earlier in range(index):
         other = factor[earlier * size :]
         covariance = _covariance(counts, at, terms[earlier].feature, label)

@@ -1,4 +1,4 @@
-"""Runs each page's `sh` and `python` blocks in order. A `console` block shows a step that can't be."""
+"""Runs each page's `sh` and `python` blocks in order, but not its `console` blocks."""
 
 import os
 import re

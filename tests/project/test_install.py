@@ -26,8 +26,9 @@ def run(*command, **options):
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
     """What .dockerignore lets through, which is all that a build needs."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     (folder := tmp_path / "source/docker").mkdir(parents=True)
     for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
         if (ROOT / name).is_dir():

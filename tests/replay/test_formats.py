@@ -80,6 +80,9 @@ FORMS = {
     "bom and crlf": "\ufeff" + table(lineterminator="\r\n"),
     "cr": table(lineterminator="\r"),
     "title rows": "Payments, May,,,,,,\n,,,,,,,\n\n" + table() + ",,,,,,,\n\n",
+    "titles with commas": "ACME GmbH, Berlin\nMontag, 4. Mai\n\n"
+    + table(";", lambda value: str(value).replace(".", ",")),
+    "spaces round quotes": table(quoting=csv.QUOTE_ALL).replace('","', '" , "'),
     "sep line": "sep=;\n" + table(";"),
     "spaces": table(pad=" ", header=[f" {field} " for field in FIELDS]),
     "header case": table(
@@ -176,6 +179,27 @@ def test_a_broken_row_costs_only_itself():
     expected = {2: "expected a number, got 'unknown'", 5: "2 cells", 6: "quote", 8: "4 cells"}
     assert found.keys() == expected.keys()
     assert all(reason in found[line] for line, reason in expected.items())
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between():
+    Path("log.csv").write_text('item,n,label\n"big,1,a\nx,2,b\ny,3,a\ntv 42",4,b\nz,5,a')
+    summary = streamnb("replay", "log.csv", "--json").json()
+    assert (summary["events"], summary["rejected"]) == (4, 1)
+
+
+def test_a_table_is_typed_alike_whichever_model_is_named_first():
+    Path("log.csv").write_text(table())
+    alone = streamnb("replay", "log.csv", "--json").json()
+    for first in ("categorical", "gaussian"):
+        together = streamnb(
+            "replay", "log.csv", "--model", first, "--model", "naive", "--json"
+        ).json()
+        assert together["models"]["naive"]["log_loss"] == alone["log_loss"]
+
+
+def test_numbers_taken_as_a_category_are_named():
+    write_lines("log.jsonl", [{"v": v, "label": "y"} for v in ["unknown", *range(50)]])
+    assert "--numeric v" in succeed("replay", "log.jsonl").err
 
 
 def test_quotes_in_an_unquoted_tsv_are_text():

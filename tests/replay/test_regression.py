@@ -70,7 +70,8 @@ def test_several_models_in_one_pass_score_as_they_do_alone(log):
 
 def test_a_decoder_makes_the_events_and_what_it_raises_is_a_reject(monkeypatch):
     Path("pipes.py").write_text(
-        "def decode(raw):\n    size, label = raw.split(b'|')\n    return {'size': int(size), 'label': label.decode()}\n"
+        "def decode(raw):\n    size, label = raw.split(b'|')\n"
+        "    return {'size': int(size), 'label': label.decode()}\n"
     )
     write_lines("log.txt", [b"1|a", b"two|b", b"3|b"])
     monkeypatch.syspath_prepend(".")

@@ -148,7 +148,7 @@ def test_bad_records_are_rejected_with_their_line_and_change_nothing(log):
         b"{not json": "not a JSON object",
         b"[1, 2]": "not a JSON object",
         b'{"country": "\xff"}': "UTF-8",
-        b'{"fresh": 1, "amount": "lots", "label": "new"}': "field 'amount': expected a number, got 'lots'",
+        b'{"x": 1, "amount": "lots", "label": "new"}': "'amount': expected a number, got 'lots'",
         b'{"amount": 1e200, "label": "ok"}': "limit magnitude",
         b'{"amount": 1, "label": {"a": 1}}': "field 'label'",
         b'{"id": "' + b"x" * 2000 + b'"}': "field 'id'",

@@ -96,7 +96,8 @@ def test_help_has_an_example(command):
 
 def test_version_and_help_import_nothing_heavy():
     assert version("streamnb") in succeed("--version").out
-    script = "import sys; from streamnb_consumers.cli.main import run; run(['--help']); sys.exit('numpy' in sys.modules)"
+    script = "import sys; from streamnb_consumers.cli.main import run; run(['--help'])"
+    script += "; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
@@ -119,7 +120,8 @@ def test_a_client_setting_that_would_break_exactly_once_is_refused(setting):
 def test_a_java_properties_file_is_understood():
     Path("client.properties").write_text(
         "# from the console\nsecurity.protocol=sasl_plaintext\nacks = all\nsasl.mechanisms=PLAIN\n"
-        'sasl.jaas.config=a.b.PlainLoginModule required \\\n  username=\'me\' password="p=a;s\\"s";\n'
+        "sasl.jaas.config=a.b.PlainLoginModule required \\\n"
+        '  username=\'me\' password="p=a;s\\"s";\n'
     )
     assert Properties(read_properties("client.properties")).for_kafka_python() == {
         "security_protocol": "SASL_PLAINTEXT",

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from streamnb import Limits, NaiveBayes, SelfTraining
 from streamnb.storage import dumps
-from streamnb_consumers import Options
+from streamnb_consumers import Options, StreamError
 from streamnb_consumers.step.step import Step
 from tests.support.streams import as_records, events
 
@@ -71,9 +71,7 @@ def test_a_numeric_field_takes_a_number_in_quotes(number, form):
     )
 
 
-@pytest.mark.parametrize(
-    "value", ["", "-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", True]
-)
+@pytest.mark.parametrize("value", ["-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", True])
 def test_a_numeric_field_rejects_anything_else(value):
     _, predictions, (reason,) = process([{"v": 1, "label": "y"}, {"v": value}])
     assert (len(predictions), reason) == (1, f"field 'v': expected a number, got {value!r}")
@@ -93,6 +91,27 @@ def test_pythons_nan_is_a_missing_value():
         {"word": {'say "NaN"': {"y": 1}}},
         {},
     )
+
+
+def test_a_blank_settles_no_kind_and_is_a_missing_number():
+    model, _, reasons = process([{"v": v, "label": "y"} for v in ("n/a", "", 1, "?", 3)])
+    assert (reasons, model.n_learnt, model.feature_moments["v"]["y"]) == ([], 5, (2, 2, 1))
+
+
+def test_a_model_of_events_knows_its_numeric_categories_in_python():
+    values = [{"zip": 10115, "label": "a"}, {"zip": "94103", "label": "b"}]
+    model, _, _ = process(values, NaiveBayes(features={"zip": "categorical"}))
+    assert [model.predict_one({"zip": code}) for code in (94103, "94103")] == ["b", "b"]
+    model.learn_one({}, 1)
+    model.learn_one({}, "1")
+    with pytest.raises(StreamError, match="same text"):
+        process([{}], model)
+
+
+def test_a_lesson_keeps_no_trace_of_fields_that_are_left_out():
+    event = {"x": 1, "users": {"a@example.com": {"p": 1}}, "list": [{"q": 1}], "label": "y"}
+    outcome = Step(NaiveBayes(), Options(only="x")).process(as_records([event]))
+    assert outcome.lesson().fields == [{"x": 1}]
 
 
 def test_a_tombstone_is_counted_and_skipped():
@@ -131,7 +150,7 @@ def test_fields_are_chosen_by_name_or_glob(options, features):
 
 
 def test_the_label_id_and_weight_may_be_nested_and_are_no_features():
-    values = [{"m": {"y": "a", "key": 7, "w": w, "v": "x"}} for w in (2.5, None, -1, "3")]
+    values = [{"m": {"y": "a", "key": 7, "w": w, "v": "x"}} for w in ("2.5", None, -1, "x")]
     model, predictions, reasons = process(values, label="m.y", id="m.key", weight="m.w")
     assert (model.feature_counts, [p.id for p in predictions]) == (
         {"m.v": {"x": {"a": 3.5}}},

@@ -6,6 +6,7 @@ Every call yields to a scheduler, which may delay it, fail it, or crash its call
 from dataclasses import dataclass, field
 
 from streamnb_consumers.broker.interface import (
+    MARK,
     Assignment,
     Interrupted,
     Message,
@@ -123,7 +124,7 @@ class Client:
         self.kafka.logs[partition].start = max(self.kafka.logs[partition].start, offset)
 
     def group_offsets(self, group, partitions):
-        return {p: offset for p, offset in self.kafka.offsets.items() if p in partitions}
+        return {p: (offset, MARK) for p, offset in self.kafka.offsets.items() if p in partitions}
 
     def reader(self, partitions):
         return Reader(self.kafka, self.process)

@@ -21,7 +21,7 @@ from streamnb_consumers.broker.interface import Interrupted, Message
 from streamnb_consumers.records import Records
 from streamnb_consumers.step.step import Step
 from streamnb_consumers.working import checkpoints, pieces, worker
-from streamnb_consumers.working.founding import current_model
+from streamnb_consumers.working.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
 from tests.support.models import MODELS, assert_same_counts
 from tests.support.streams import events

@@ -18,10 +18,10 @@ MERGING_MODELS = tuple(name for name in MODELS if name != "adaptive")
 def stream(name, size, seed=0, classes="abc"):
     """Labelled events in which fields come and go."""
     rng = random.Random(seed)
-    for _ in range(size):
+    for index in range(size):
         y = rng.choice(classes)
         lean = classes.index(y)
-        numbers = {f"n{i}": rng.gauss(lean * i, 1 + i) for i in range(3)}
+        numbers = {f"n{i}": rng.gauss(lean * i, 1 + i) for i in range(3 + index // 4 % 3)}
         categories = {f"c{i}": f"v{rng.randint(lean, lean + 2 + i)}" for i in range(3)}
         if name in TOKEN_MODELS:
             x = {f"t{int(rng.expovariate(0.2)) + 3 * lean}": rng.randint(1, 3) for _ in range(6)}

@@ -135,7 +135,8 @@ class Storm:
         assert model.n_learnt == self.sent["events"], "each label is learnt once"
         assert_same_counts(model, load("replayed.snb"))
         print(
-            f"{len(predicted):,} predictions, {self.sent['bad']:,} rejects and {model.n_learnt:,} labels learnt, as in replay"
+            f"{len(predicted):,} predictions, {self.sent['bad']:,} rejects "
+            f"and {model.n_learnt:,} labels learnt, as in replay"
         )
 
 

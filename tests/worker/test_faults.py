@@ -4,15 +4,18 @@ import signal
 import time
 from contextlib import closing
 
+import confluent_kafka
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
+from streamnb import NaiveBayes
 from streamnb_consumers.broker.interface import Interrupted
 from streamnb_consumers.step.rows import Rows
 from streamnb_consumers.working import pieces
-from streamnb_consumers.working.founding import current_model
 from streamnb_consumers.working.model_log import Lesson, Span
+from streamnb_consumers.working.replica import current_model
 from tests.support import topics
+from tests.support.commands import streamnb
 from tests.support.streams import events
 
 
@@ -214,3 +217,42 @@ def test_a_commit_that_gets_no_answer_fails(site, cluster, broker):
                 writer.commit()
         finally:
             broker.process.send_signal(signal.SIGCONT)
+
+
+def test_a_header_name_that_is_not_utf8_stops_nothing(site):
+    producer = confluent_kafka.Producer({"bootstrap.servers": site.create().address})
+    for name in ("fine", b"\xff\xfe", "fine"):
+        producer.produce(site.topic, b'{"v": 1, "label": "a"}', headers=[(name, b"x")])
+    producer.flush()
+    site.drain()
+    assert len(site.predictions()) == 3
+
+
+def test_a_prediction_too_large_to_send_is_cut(site):
+    labels = ["\x01" * 196 + str(index) for index in range(900)]
+    model = NaiveBayes()
+    model.learn_many([{}] * 900, labels)
+    model.save("model.snb")
+    site.create().send([{"v": 1}]).drain("--no-learn", "--load", "model.snb")
+    assert [len(p["proba"]) for p in site.predictions()] == [100]
+    assert (
+        "only predicts"
+        in streamnb("export", *site.connection, "--group", site.group, "-o", "out").err
+    )
+
+
+def test_outputs_are_kept_as_long_as_their_events(site, cluster):
+    site.create(retention_ms=-1).drain()
+    assert cluster.topic_config(f"{site.group}.predictions")["retention.ms"] == "-1"
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"), [("model-log", "has run before"), ("waiting", "created again")]
+)
+def test_a_deleted_log_is_never_quietly_started_afresh(site, lost, message):
+    late = ["--labels-topic", topics.create(site.address, topics.unique("labels"))]
+    site.create().send(events(5)).drain(*late)
+    with topics.admin(site.address) as admin:
+        admin.delete_topics([f"{site.group}.{lost}"])
+        topics.wait_for(lambda: f"{site.group}.{lost}" not in admin.list_topics())
+    assert message in site.refusal(*late)

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamnb import load
 from streamnb.storage import dumps
 from tests.support import topics
-from tests.support.commands import succeed, write_lines
+from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.models import assert_same_counts
 from tests.support.streams import events
 
@@ -172,3 +172,15 @@ def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):
     assert len(log) <= 6
     assert [load(file).n_learnt for file in files] == [200, 250, 300]
     assert files[-1].read_bytes() == dumps(site.model())
+
+
+def test_a_new_group_leaves_ignored_fields_behind_and_no_waiting_events(site):
+    labels_topic, heir = topics.create(site.address, topics.unique("labels")), f"{site.group}-2"
+    late, change = ["--labels-topic", labels_topic], ["--from-group", site.group, "--ignore", "ssn"]
+    site.create().send(
+        [{"id": 1, "ssn": "S1", "v": "x", "label": "a"}, {"id": 2, "ssn": "S2", "v": "x"}]
+    ).drain(*late)
+    assert "wait for labels" in streamnb(*site.worker_command(*change, group=heir)).err
+    topics.send(site.address, labels_topic, [{"id": 2, "label": "a"}])
+    assert "ignore is ['ssn'] here and [] there" in site.drain(*late, *change, group=heir).err
+    assert site.model(heir).feature_counts == {"ssn": {}, "v": {"x": {"a": 2}}}
