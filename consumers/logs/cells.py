@@ -84,6 +84,8 @@ class Column:
     def values(self, cells: Sequence[str]) -> Sequence[Any]:
         self.strays = {}
         if self.role == "id":
+            if all(map(_WHOLE.fullmatch, cells)):
+                return list(map(int, cells))
             return [int(cell) if _WHOLE.fullmatch(cell) else cell or None for cell in cells]
         if not self.numeric:
             return self._words(cells)

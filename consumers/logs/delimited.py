@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..records import Malformed
@@ -56,23 +56,31 @@ def _quotes_are_text(lines: list[str], dialect: Dialect) -> bool:
     return not any('"' in line for line in lines)
 
 
-def split_rows(blocks: Iterable[Lines], dialect: Dialect, longest: int) -> Iterator[NumberedRows]:
-    csv.field_size_limit(max(csv.field_size_limit(), longest))
-    first = 1
-    open_row: list[Any] = []
-    for _, lines in blocks:
-        lines = open_row + lines
-        try:
-            rows = list(csv.reader(map(bytes.decode, lines), **dialect))
-        except (csv.Error, UnicodeDecodeError, TypeError):
-            rows = []
-        if len(rows) == len(lines):
-            numbers, open_row = list(range(first, first + len(lines))), []
-        else:
-            (numbers, rows), open_row = _one_by_one(lines, first, dialect, may_go_on=True)
-        yield numbers, rows
-        first += len(lines) - len(open_row)
-    yield _one_by_one(open_row, first, dialect, may_go_on=False)[0]
+class RowSplitter:
+    """Takes blocks of lines in order. A row may span two."""
+
+    def __init__(self, dialect: Dialect, longest: int) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), longest))
+        self._dialect, self._open = dialect, Lines(1, [])
+
+    def is_plain(self, block: Lines) -> bool:
+        """Whether separators and line ends are all the structure that a block has."""
+        is_whole = not self._open.lines and set(map(type, block.lines)) == {bytes}
+        return is_whole and b'"' not in b"".join(block.lines)
+
+    def rows(self, block: Lines) -> NumberedRows:
+        first, lines = block.first - len(self._open.lines), self._open.lines + block.lines
+        with suppress(csv.Error, UnicodeDecodeError, TypeError):
+            rows = list(csv.reader(map(bytes.decode, lines), **self._dialect))
+            if len(rows) == len(lines):
+                self._open = Lines(first, [])
+                return list(range(first, first + len(lines))), rows
+        numbered, rest = _one_by_one(lines, first, self._dialect, may_go_on=True)
+        self._open = Lines(first + len(lines) - len(rest), rest)
+        return numbered
+
+    def rest(self) -> NumberedRows:
+        return _one_by_one(self._open.lines, self._open.first, self._dialect, may_go_on=False)[0]
 
 
 def _one_by_one(
@@ -82,7 +90,7 @@ def _one_by_one(
     numbers, rows, at, separator = [], [], 0, dialect["delimiter"].encode()
     widths = [line.count(separator) if type(line) is bytes else -1 for line in lines]
     usual = Counter(widths).most_common(1)[0][0] if lines else 0
-    padded_quote = re.compile(rb'(?<!")" +(?=%s|[\r\n]*$)' % re.escape(separator))
+    padded_quote = re.compile(rb'" +(?=%s|[\r\n]*$)' % re.escape(separator))
     while at < len(lines):
         reader = csv.reader((bytes.decode(lines[i]) for i in range(at, len(lines))), **dialect)
         row: Any

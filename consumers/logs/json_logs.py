@@ -21,7 +21,10 @@ _CONSOLE_FOOTER = re.compile(rb"Processed a total of \d+ messages")
 
 def json_lines(blocks: Iterator[Lines]) -> Iterator[Numbered]:
     for first, lines in blocks:
-        values = [line if type(line) is Malformed else line.strip() for line in lines]
+        try:
+            values: list[Any] = list(map(bytes.strip, lines))
+        except TypeError:
+            values = [line if type(line) is Malformed else line.strip() for line in lines]
         if type(values[-1]) is bytes and _CONSOLE_FOOTER.fullmatch(values[-1]):
             values[-1] = b""
         numbers = range(first, first + len(values))

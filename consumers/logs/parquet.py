@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import StreamError
+from .arrow_columns import distinct_and_codes, spread
 from .json_logs import Numbered
 from .source import Reading
 from .tables import events_of
@@ -43,9 +44,7 @@ def _values(column: Any) -> list[Any]:
     elif pa.types.is_decimal(column.type) or pa.types.is_float32(column.type):
         column = column.cast(pa.string()).cast(pa.float64())  # 0.1 stays 0.1
     if column.type in (pa.string(), pa.large_string()):
-        encoded = column.dictionary_encode(null_encoding="encode")
-        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
-        values: list[Any] = distinct[encoded.indices.to_numpy()].tolist()
+        values = spread(*distinct_and_codes(column))
     elif pa.types.is_primitive(column.type) and not column.null_count:
         values = column.to_numpy(zero_copy_only=False).tolist()
     else:

@@ -12,7 +12,7 @@ from ..errors import StreamError
 from ..records import Malformed
 from ..step.selection import Selection
 from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks, is_numeral, is_numeric
-from .delimited import NumberedRows, find_dialect, split_rows
+from .delimited import NumberedRows, RowSplitter, find_dialect
 from .json_logs import Numbered
 from .source import Lines, Reading
 
@@ -24,19 +24,20 @@ _SAMPLE = 2000
 def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numbered]:
     head = next(blocks)
     dialect = find_dialect(head.lines, reading)
-    row_blocks = map(
-        _without_blanks, split_rows(chain([head], blocks), dialect, reading.limits.event_bytes)
-    )
-    numbers, rows = next(filter(lambda block: block[0], row_blocks), ([], []))
-    if not rows:
-        return
-    header = reading.form.columns
-    if header is None:
-        at = _header_row(rows, numbers, name, reading)
-        header, numbers, rows = rows[at], numbers[at + 1 :], rows[at + 1 :]
-    reader = _RowReader(header, name, dialect["delimiter"], reading)
-    for block in chain([(numbers, rows)], row_blocks):
-        yield reader.events(*block)
+    splitter, reader = RowSplitter(dialect, reading.limits.event_bytes), None
+    for block in chain([head], blocks, [None]):
+        if reader and block and splitter.is_plain(block) and (events := reader.plain(block.lines)):
+            yield range(block.first, block.first + len(events)), events
+            continue
+        numbers, rows = _without_blanks(splitter.rows(block) if block else splitter.rest())
+        if reader is None and rows:
+            header = reading.form.columns
+            if header is None:
+                at = _header_row(rows, numbers, name, reading)
+                header, numbers, rows = rows[at], numbers[at + 1 :], rows[at + 1 :]
+            reader = _RowReader(header, name, dialect["delimiter"], reading)
+        if reader:
+            yield reader.events(numbers, rows)
 
 
 def events_of(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[Any]:
@@ -126,6 +127,30 @@ class _RowReader:
         for row, malformed in broken.items():
             events[row] = malformed
         return numbers, events
+
+    def plain(self, lines: list[bytes]) -> list[Any] | None:
+        """The events of unquoted lines, typing each distinct cell once. None if any is odd."""
+        from .arrow_columns import split_columns, spread
+
+        split = split_columns(lines, self._separator, len(self._header))
+        if (
+            split is None
+            or not self._columns
+            or any(c.numeric is None for c in self._columns.values())
+        ):
+            return None
+        cells = {at: list(map(str.strip, split[at][0])) for at in self._columns}
+        may_have_blank_rows = all("" in distinct for distinct in cells.values())
+        if may_have_blank_rows or all(self._header[at] in cells[at] for at in cells):
+            return None
+        self._settle(cells)
+        try:
+            columns = [spread(c.values(cells[at]), split[at][1]) for at, c in self._columns.items()]
+        except AmbiguousNumberError:
+            return None
+        if any(column.strays for column in self._columns.values()):
+            return None
+        return events_of([column.name for column in self._columns.values()], columns)
 
     def _mended(
         self, numbers: list[int], rows: list[Any]

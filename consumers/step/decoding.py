@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -178,7 +179,7 @@ def _nan_as_null(match: re.Match[bytes]) -> bytes:
 def _pop(events: list[dict[str, Any]], name: str) -> list[Any]:
     if "." in name:
         return [_pop_nested(event, name) for event in events]
-    return [event.pop(name, None) for event in events]
+    return list(map(dict.pop, events, repeat(name), repeat(None)))
 
 
 def _pop_nested(event: dict[str, Any], name: str) -> Any:

@@ -133,8 +133,9 @@ class Group:
             with closing(
                 self._cluster.writer(f"{deployment.group}-genesis", _GENESIS_SECONDS)
             ) as writer:
+                committed = self._cluster.group_offsets(deployment.group, self.partitions())
                 if not replica.restore():
-                    messages = self._genesis(model, seed)
+                    messages = self._genesis(model, seed, committed)
                     writer.begin()
                     writer.send(messages)
                     writer.commit()
@@ -145,14 +146,14 @@ class Group:
         own = {"topic": self._deployment.topic, "learn": self._deployment.learn}
         return own | self._options.affecting_the_model()
 
-    def _genesis(self, model: Model | None, seed: str | None) -> list[Message]:
+    def _genesis(
+        self, model: Model | None, seed: str | None, committed: dict[Partition, tuple[int, str]]
+    ) -> list[Message]:
         group = self._deployment.group
         edge = "start" if self._deployment.start == "earliest" else "stable"
         positions = self._cluster.offsets(self.partitions(), edge)  # type: ignore[arg-type]
         # A group that another program ran goes on from where that one stopped.
-        for partition, (offset, mark) in self._cluster.group_offsets(
-            group, list(positions)
-        ).items():
+        for partition, (offset, mark) in committed.items():
             if mark == MARK and seed is None:
                 raise StreamError(
                     f"group {group!r} has run before, but topic {self.model_log!r} is empty: "

@@ -181,6 +181,20 @@ def test_a_broken_row_costs_only_itself():
     assert all(reason in found[line] for line, reason in expected.items())
 
 
+@pytest.mark.parametrize(
+    "odd", ["", ",,,", "id,v,c,label", "7,word,x,a", "7,1", "7, ?, ,1.0", "7,1,\xe9,a"]
+)
+def test_unquoted_blocks_are_read_as_quoted_ones_are(odd, monkeypatch):
+    rows = [f"{index},{index % 7 / 2},c{index % 3},{index % 2}" for index in range(300)]
+    Path("log.csv").write_bytes(
+        "\n".join(["id,v,c,label", *rows[:200], odd, *rows[200:]]).encode("cp1252")
+    )
+    expected = answers("log.csv", "--rejects", "whole.jsonl")
+    monkeypatch.setattr(source, "BLOCK", 500)
+    assert answers("log.csv", "--rejects", "blocks.jsonl") == expected
+    assert read_lines("blocks.jsonl") == read_lines("whole.jsonl")
+
+
 def test_two_stray_quotes_do_not_swallow_the_rows_between():
     Path("log.csv").write_text('item,n,label\n"big,1,a\nx,2,b\ny,3,a\ntv 42",4,b\nz,5,a')
     summary = streamnb("replay", "log.csv", "--json").json()
