@@ -349,23 +349,24 @@ class _Writer:
             self._producer.begin_transaction()
 
     def send(self, messages: Sequence[Any]) -> None:
-        send = self._producer.send
+        send, append = self._producer.send, self._producer._accumulator.append
+        sent = self._unacknowledged
+        opened: dict[Partition, Any] = {}
         with _translated("writing"):
-            try:
-                sent = [
-                    send(
-                        topic,
-                        value,
-                        key,
-                        (headers and _no_nulls(headers)) or None,
-                        partition,
-                        timestamp,
+            for topic, value, key, headers, number, timestamp in messages:
+                # `send` looks up the partition and adds it to the transaction. That takes as long
+                # as the rest, and is needed only once.
+                if not headers and (partition := opened.get((topic, number))):
+                    sent.append(append(partition, timestamp, key, value, [])[0])
+                    continue
+                try:
+                    sent.append(
+                        send(topic, value, key, _no_nulls(headers or ()), number, timestamp)
                     )
-                    for topic, value, key, headers, partition, timestamp in messages
-                ]
-            except ValueError as error:  # its name for a topic or partition that has gone
-                raise Interrupted(f"writing: {error}") from None
-            self._unacknowledged += sent
+                except ValueError as error:  # its name for a topic or partition that has gone
+                    raise Interrupted(f"writing: {error}") from None
+                if number is not None and not sent[-1].failed():
+                    opened[topic, number] = TopicPartition(topic, number)
 
     def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
         named = {
