@@ -21,13 +21,13 @@ class Connection:
     def open(self) -> Cluster:
         properties = Properties(self.properties)
         if self.client == "kafka-python":
-            from .kafka_python import KafkaPythonCluster
+            from .kafka_python.cluster import KafkaPythonCluster
 
             return KafkaPythonCluster(self.brokers, properties)
         if find_spec("confluent_kafka") is None:
             raise UsageError(
                 '--client librdkafka needs its extra: pip install ".[librdkafka]" in a clone'
             )
-        from .librdkafka import LibrdkafkaCluster
+        from .librdkafka.cluster import LibrdkafkaCluster
 
         return LibrdkafkaCluster(self.brokers, properties)

@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from ..broker.interface import Assignment, Cluster, Member, Partition
+from ..broker.interface import Assignment, Member, Partition
 from ..records import Record, Records
+from .founding import Group
 from .model_log import Span
 
 _IDLE_POLL = 0.2
@@ -88,11 +89,10 @@ class MergingIntake(Intake):
         assignment: Assignment,
         positions: dict[Partition, int],
         clock: Callable[[], float],
-        cluster: Cluster,
-        topics: list[str],
+        group: Group,
     ) -> None:
         super().__init__(member, assignment, positions, clock)
-        self._cluster, self._topics = cluster, topics
+        self._cluster, self._topics = group.cluster, group.inputs
         self._buffers: dict[Partition, deque[Record]] = {
             partition: deque() for partition in positions
         }

@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 
 import msgspec
 import zstandard
 
-from ..broker.interface import Cluster, Message
+from ..broker.interface import Cluster, Message, Partition
 from ..options import Options
 from ..step.waiting import Changes, Waiting
 from .pieces import CHANGES, cut
@@ -71,5 +72,47 @@ class Journal:
         self._is_marked = True
 
 
-def block(partition: tuple[str, int], changes: Changes) -> list[Message]:
+class Journals:
+    """The journals of a worker's partitions. There are none unless it has two `inputs`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        inputs: list[str],
+        options: Options,
+        keep_alive: Callable[[], object],
+    ) -> None:
+        self._read = partial(Journal, cluster, topic, options=options, keep_alive=keep_alive)
+        self._inputs = inputs
+        self._open: dict[int, Journal] = {}
+        self._positions: dict[Partition, int] = {}
+
+    def open(self, numbers: list[int], positions: dict[Partition, int]) -> None:
+        """Reading a journal is slow, so one whose inputs haven't moved since is kept."""
+        sides = {number: [(topic, number) for topic in self._inputs] for number in self._open}
+        kept = {
+            number: journal
+            for number, journal in self._open.items()
+            if all(self._positions.get(side, -1) == positions.get(side) for side in sides[number])
+        }
+        self._open = {n: kept.get(n) or self._read(n) for n in numbers if len(self._inputs) > 1}
+        self.stand_at(positions)
+
+    def stand_at(self, positions: dict[Partition, int]) -> None:
+        """Note the input positions at which memory and topic agree; none during a commit."""
+        self._positions = dict(positions)
+
+    def waiting(self) -> dict[int | None, Waiting]:
+        return {number: journal.waiting for number, journal in self._open.items()}
+
+    def messages(self) -> list[Message]:
+        return [message for journal in self._open.values() for message in journal.messages()]
+
+    def trim(self) -> None:
+        for journal in self._open.values():
+            journal.trim()
+
+
+def block(partition: Partition, changes: Changes) -> list[Message]:
     return cut(partition, CHANGES, zstandard.compress(msgspec.msgpack.encode(changes), level=1))[1]

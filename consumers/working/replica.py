@@ -113,9 +113,10 @@ class Replica:
         while self._read(0):
             self._keep_alive()
 
-    def learnt_already(self, name: bytes, spans: list[Span]) -> None:
+    def learnt_already(self, name: bytes, spans: list[Span], conflicts: int) -> None:
         """Note a committed lesson that the model learnt as it predicted."""
         self._ahead.append(name)
+        self.conflicts, self.is_stale = self.conflicts + conflicts, False
         self._advance(spans)
 
     def settle(self) -> None:

@@ -1,6 +1,5 @@
-"""Consume, predict, learn and emit, exactly once."""
+"""A worker's life: start, work, retry after failures, and stop."""
 
-import dataclasses
 import logging
 import math
 import random
@@ -13,30 +12,24 @@ from typing import Any
 from streamnb import Model
 
 from ..broker.connection import Connection
-from ..broker.interface import Assignment, Interrupted, OutOfRangeError, Partition, Writer
+from ..broker.interface import Cluster, Interrupted, OutOfRangeError
 from ..errors import StreamError, UsageError
 from ..options import Options
-from ..records import Records
-from ..step.rows import Rows, Runner
+from ..step.rows import Runner
 from ..step.step import Step
 from .checkpoints import Checkpointer
 from .deployment import Deployment
-from .founding import Group, MissingTopicError, refuse_differences
-from .intake import Intake, MergingIntake
-from .journal import Journal
-from .model_log import Lesson, Span
+from .founding import Group, MissingTopicError, options_following
+from .journal import Journals
 from .monitor import Monitor
-from .outgoing import prediction_messages, reject_message
-from .pieces import LESSON, cut
 from .replica import Replica, open_replica
+from .tenure import Post, Tenure
 
 log = logging.getLogger("streamnb")
-PATIENCE = 600.0
-"""Seconds of nothing but failures after which a worker gives up."""
-_MISSING_PATIENCE, _GRACE = 10.0, 3.0
+PATIENCE = {Interrupted: 600.0, MissingTopicError: 10.0}
+"""Seconds of nothing but such failures after which a worker gives up."""
 CHORES_EVERY = 2.0
-_MOST_EVENTS, _MOST_PROBABILITIES = 20_000, 1_000_000
-_TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
+_GRACE = 3.0
 
 
 class _Stopping(Exception):
@@ -48,7 +41,7 @@ class _Rebalanced(Exception):
 
 
 class Worker:
-    """One member of a group that learns one model.
+    """One member of a group that learns one model, exactly once.
 
     `model` gives a new group its parameters and, if it has learnt anything, its first counts.
     """
@@ -65,26 +58,18 @@ class Worker:
         self._connection, self._deployment, self._seed = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
         self.monitor = Monitor(self._now, options.positive)
-        self._stop = threading.Event()
-        self._give_up_at = math.inf
-        self._intake: Intake | None = None
-        self._writer: tuple[object, Writer] | None = None
-        self._followed: Replica | None = None
-        self._joining: Assignment | None = None
-        self._is_committing = False
+        self._give_up_at, self._chores_at, self._is_at_end = math.inf, self._now(), False
         self._failing_since: dict[type, float] = {}
-        self._journals: dict[int, Journal] = {}
-        self._journals_at: dict[Partition, int] = {}
-        """The input positions at which the journals in memory equal those in their topic."""
+        self._replicas: list[Replica] = []
+        self._tenure: Tenure | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
-        self._stop, self._is_at_end = stop or self._stop, False
-        with ExitStack() as resources:
-            self._cluster = resources.enter_context(closing(self._connection.open()))
-            resources.callback(self._drop_writer)
+        self._stop = stop or threading.Event()
+        with closing(self._connection.open()) as cluster, ExitStack() as resources:
             with suppress(_Stopping):
-                self._start(resources)
+                self._post = self._start(cluster, resources)
+                resources.callback(self._end_tenure)
                 while not (self._stop.is_set() or self._is_at_end):
                     self._attempt(self._turn)
                 self._finish()
@@ -93,196 +78,86 @@ class Worker:
     @property
     def model(self) -> Model:
         """The model that predicts."""
-        return self._runner().model
+        return self._post.runner().model
 
-    def _start(self, resources: ExitStack) -> None:
-        cluster, deployment = self._cluster, self._deployment
+    def _start(self, cluster: Cluster, resources: ExitStack) -> Post:
+        deployment, options, seed = self._deployment, self._options, self._seed
         if deployment.follow is not None:
-            self._followed = resources.enter_context(
-                closing(open_replica(cluster, deployment.follow, self._wait))
-            )
-            self._insist(self._followed.catch_up)
-            self._followed.refuse_unless_learning()
-            self._options = _options_following(self._followed, self._options, deployment.follow)
-        self._fixed = (
-            Runner(self._seed)
-            if self._seed and not (deployment.learn or deployment.follow)
-            else None
-        )
-        self._group = group = Group(cluster, deployment, self._options, self._wait)
-        self._replica = resources.enter_context(
-            closing(Replica(cluster, group.model_log, self._wait))
-        )
-        self._insist(lambda: group.join(self._replica, self._seed if deployment.learn else None))
-        Step(
-            self.model, self._options, late=len(group.inputs) > 1
-        )  # refuses what can't go together
-        self._checkpointer = Checkpointer(cluster, self._replica, deployment, self._now)
-        self._member = resources.enter_context(
-            closing(cluster.member(deployment.group, group.inputs))
-        )
-        self._chores_at = self._now()
+            followed = open_replica(cluster, deployment.follow, self._wait)
+            self._replicas.append(resources.enter_context(closing(followed)))
+            self._insist(followed.catch_up)
+            options = options_following(followed, options, deployment.follow)
+        group = Group(cluster, deployment, options, self._wait)
+        replica = Replica(cluster, group.model_log, self._wait)
+        self._replicas.append(resources.enter_context(closing(replica)))
+        self._insist(lambda: group.join(replica, seed if deployment.learn else None))
+        from_file = Runner(seed) if seed and not (deployment.learn or deployment.follow) else None
+
+        def runner() -> Runner:
+            return from_file or self._replicas[0].runner
+
+        Step(runner().model, options, group.has_late_labels)  # refuses what can't go together
+        self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
+        member = resources.enter_context(closing(cluster.member(deployment.group, group.inputs)))
+        journals = Journals(cluster, group.journal, group.inputs, options, self._wait)
+        return Post(group, member, replica, journals, self.monitor, runner, self._now)
 
     def _turn(self) -> None:
-        intake = self._intake
-        if intake is None or intake.assignment is not self._member.assignment:
-            with suppress(_Rebalanced):
-                self._take_over()
-            return
+        tenure = self._tenure
+        if tenure is None or tenure.assignment is not self._post.member.assignment:
+            return self._take_over()
         try:
-            records, spans = intake.batch(self._batch_size())
+            records, spans = tenure.next_batch()
         except OutOfRangeError:
-            self._intake = None  # taking over again finds the gap
-            return
-        for replica in filter(None, (self._replica, self._followed)):
+            return self._end_tenure()  # the next takeover finds the gap
+        for replica in self._replicas:
             replica.follow()
         if spans:
-            self._commit(records, spans, intake)
-        if self._leads:
+            tenure.commit(records, spans)
+            self.monitor.advisor.watch(self.model)
+        if 0 in tenure.numbers:
             self._checkpointer.tend()
         if self._now() - self._chores_at >= CHORES_EVERY:
-            self._chores(intake)
+            self._chores(tenure)
         self._failing_since.clear()
-        if self._deployment.exit_at_end:
-            self._is_at_end = all(intake.positions[p] >= end for p, end in self._ends.items())
+        self._is_at_end = self._deployment.exit_at_end and tenure.is_at_end()
+        return None
 
     def _take_over(self) -> None:
-        """Make the model, the waiting events and the positions just what the logs say they are."""
-        self._intake, self.monitor.is_ready = None, False
-        member, cluster, group = self._member, self._cluster, self._group
-        if (assignment := member.assignment) is None:
+        self._end_tenure()
+        member = self._post.member
+        if member.assignment is None:
             member.poll(0.1, 1)
-            if member.assignment is None:
-                group.verify()  # raises if the broker is away
+        if member.assignment is None:
+            self._post.group.verify()  # raises if the broker is away
             return
-        member.pause(assignment.partitions)
-        numbers = sorted({number for _, number in assignment.partitions})
-        self._joining = assignment
-        try:
-            self._wait()
-            group.verify()
-            if assignment.partitions:
-                self._writer_for(assignment, 0)  # aborts what the partition's last owner left open
-            while not member.is_settled(assignment.partitions):
-                group.verify()
-                self._wait()
-            self._replica.catch_up()
-            late = numbers if len(group.inputs) > 1 else []
-            self._journals = {number: self._journal(number) for number in late}
-            self._journals_at = dict(self._replica.positions)
-        finally:
-            self._joining = None
-        self._step = Step(self.model, self._options, late=len(group.inputs) > 1)
-        self._step.waiting = {number: journal.waiting for number, journal in self._journals.items()}
-        self._learns_at_once = self._deployment.learn and set(assignment.partitions) >= set(
-            group.partitions()
-        )
-        self._leads = (self._deployment.topic, 0) in assignment.partitions
-        self._ends = cluster.offsets(assignment.partitions, "stable")
-        self._intake, self.monitor.is_ready = self._open_intake(assignment), True
-        log.info(
-            "partitions %s; the model has learnt %s events", numbers, f"{self.model.n_learnt:,}"
-        )
+        self._tenure = tenure = Tenure(self._post, member.assignment)
+        with suppress(_Rebalanced):
+            tenure.take_over(self._wait)
+            self.monitor.is_ready, learnt = True, f"{self.model.n_learnt:,}"
+            log.info("partitions %s; the model has learnt %s events", tenure.numbers, learnt)
 
-    def _journal(self, number: int) -> Journal:
-        """Reading a journal is slow, so one that no other worker has added to is kept."""
-        group, known = self._group, self._replica.positions
-        sides = [(topic, number) for topic in group.inputs]
-        if number in self._journals and all(
-            self._journals_at.get(side, -1) == known.get(side) for side in sides
-        ):
-            return self._journals[number]
-        return Journal(self._cluster, group.journal, number, self._options, self._wait)
+    def _end_tenure(self) -> None:
+        tenure, self._tenure, self.monitor.is_ready = self._tenure, None, False
+        if tenure is not None:
+            tenure.close()
 
-    def _open_intake(self, assignment: Assignment) -> Intake:
-        starts, ends = (
-            self._cluster.offsets(assignment.partitions, edge) for edge in ("start", "end")
-        )
-        positions = {p: self._replica.positions.get(p, start) for p, start in starts.items()}
-        arguments = (self._member, assignment, positions, self._now)
-        inputs = self._group.inputs
-        intake = (
-            MergingIntake(*arguments, self._cluster, inputs) if inputs[1:] else Intake(*arguments)
-        )
-        for partition, offset in list(positions.items()):
-            place, start, end = (
-                f"{partition[0]} partition {partition[1]}",
-                starts[partition],
-                ends[partition],
-            )
-            if offset > end:
-                raise StreamError(
-                    f"{place} has lost records: it ends at offset {end}, but {offset} were learnt"
-                )
-            if offset < start:
-                gap = f"{place}: offsets {offset} to {start - 1} aged out before they were read"
-                if not self._deployment.skip_gaps:
-                    raise StreamError(f"{gap}: pass --skip-gaps to go on without them")
-                log.warning("%s; skipping them", gap)
-                intake.skip_to(partition, start)
-        return intake
-
-    def _commit(self, records: Records, spans: list[Span], intake: Intake) -> None:
-        """One transaction writes all that a batch gave, or none of it."""
-        assignment = intake.assignment
-        deployment, replica, step = self._deployment, self._replica, self._step
-        # 1. Make sure that the records came from the topics that the group was founded on.
-        self._group.verify()
-        # 2. Predict. A model that learns as it goes is ahead of the log until the commit is known.
-        replica.is_stale, step.runner = self._learns_at_once, self._runner()
-        self._journals_at = {}
-        outcome = step.process(records, learn=self._learns_at_once)
-        rows = outcome.lesson() if deployment.learn else Rows([], [])
-        name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
-        topics = self._group.topics
-        predictions, rejects = deployment.predictions_topic, deployment.rejects_topic
-        messages: list[Any] = prediction_messages(
-            outcome, predictions, topics[predictions].partitions
-        )
-        messages += [
-            reject_message(reject, rejects, topics[rejects].partitions)
-            for reject in outcome.rejects
-        ]
-        messages += [
-            message for journal in self._journals.values() for message in journal.messages()
-        ]
-        # 3. Write. The lesson goes last, since an open transaction holds up the log's readers.
-        writer = self._writer_for(assignment, len(messages))
-        self._is_committing = True
-        writer.begin()
-        writer.send(messages + lesson)
-        # 4. Send the offsets. The broker refuses them from a worker that has lost its partitions.
-        writer.send_offsets({(span.topic, span.partition): span.stop for span in spans}, assignment)
-        # 5. Commit.
-        writer.commit()
-        self._is_committing, self._journals_at = False, dict(intake.positions)
-        if self._learns_at_once:
-            replica.learnt_already(name, spans)
-            replica.conflicts += outcome.tally["conflicts"]
-            replica.is_stale = False
-        self.monitor.committed(outcome)
-        self.monitor.advisor.watch(self.model)
-
-    def _chores(self, intake: Intake) -> None:
-        self._chores_at = self._now()
-        self._group.verify()
-        for journal in self._journals.values():
-            journal.trim()
-        ends = self._cluster.offsets(intake.positions, "stable")
-        lag = sum(max(end - intake.positions[partition], 0) for partition, end in ends.items())
-        self.monitor.measure(
-            self.model, self._replica, lag, [j.waiting for j in self._journals.values()]
-        )
+    def _chores(self, tenure: Tenure) -> None:
+        post, self._chores_at = self._post, self._now()
+        post.group.verify()
+        post.journals.trim()
+        waiting = list(post.journals.waiting().values())
+        self.monitor.measure(self.model, post.replica, tenure.lag(), waiting)
         self.monitor.advisor.watch(self.model)
         self.monitor.report()
 
     def _finish(self) -> None:
         self.monitor.advisor.watch(self.model, last=True)
-        with suppress(Interrupted):  # all is committed: this only shortens the next restore
-            if self._intake is not None:
-                self._chores(self._intake)
-                if self._leads:
-                    self._replica.catch_up()
+        if self._tenure is not None and self._tenure.is_open:
+            with suppress(Interrupted):  # all is committed: this only shortens the next restore
+                self._chores(self._tenure)
+                if 0 in self._tenure.numbers:
+                    self._post.replica.catch_up()
                     self._checkpointer.tend(closing_down=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
@@ -294,14 +169,9 @@ class Worker:
             if type(error) not in self._failing_since:
                 self._failing_since[type(error)] = self._now()
                 log.warning("%s; retrying", error)
-            patience = _MISSING_PATIENCE if isinstance(error, MissingTopicError) else PATIENCE
-            if self._now() - self._failing_since[type(error)] > patience:
+            if self._now() - self._failing_since[type(error)] > PATIENCE[type(error)]:
                 raise StreamError(str(error)) from None
-            self._intake, self.monitor.is_ready = None, False
-            self.monitor.tally["aborted"] += self._is_committing
-            self._is_committing = False
-            # kafka-python would send an aborted transaction's offsets with the next one.
-            self._drop_writer()
+            self._end_tenure()
             self._sleep(random.uniform(0.05, 0.3))
             return False
         return True
@@ -313,40 +183,16 @@ class Worker:
 
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""
-        self.monitor.last_beat = self._now()
+        tenure, self.monitor.last_beat = self._tenure, self._now()
         if self._stop.is_set() or self._is_at_end:
-            # Work in hand gets a moment to finish.
-            grace = _GRACE if self._intake else 0
+            grace = _GRACE if tenure and tenure.is_open else 0  # for the work in hand
             self._give_up_at = min(self._give_up_at, self._now() + grace)
             if self._now() >= self._give_up_at:
                 raise _Stopping
-        if self._joining is not None:
-            self._member.poll(0, 1)
-            if self._member.assignment is not self._joining:
+        if tenure is not None and not tenure.is_open:
+            self._post.member.poll(0, 1)
+            if self._post.member.assignment is not tenure.assignment:
                 raise _Rebalanced
-
-    def _runner(self) -> Runner:
-        return self._fixed or (self._followed or self._replica).runner
-
-    def _batch_size(self) -> int:
-        classes = len(self.model.engine.store.class_index)
-        # A young model changes fast. One that learns from the log must not fall far behind.
-        so_far = 200 + self.monitor.tally["predicted"] // (1 if self._learns_at_once else 4)
-        return min(_MOST_EVENTS, _MOST_PROBABILITIES // max(classes, 1), so_far)
-
-    def _writer_for(self, assignment: Assignment, messages: int) -> Writer:
-        """Named for its first partition, so a new owner needn't wait for an old transaction."""
-        name = f"{self._deployment.group}-{min(number for _, number in assignment.partitions)}"
-        seconds = _TRANSACTION_SECONDS * (1 + messages // _MESSAGES_IN_THAT_TIME)
-        if self._writer is None or self._writer[0] != (assignment, seconds):
-            self._drop_writer()
-            self._writer = (assignment, seconds), self._cluster.writer(name, seconds)
-        return self._writer[1]
-
-    def _drop_writer(self) -> None:
-        if self._writer is not None:
-            (_, writer), self._writer = self._writer, None
-            writer.close()
 
 
 def _check_call(deployment: Deployment, model: Model | None, options: Options) -> None:
@@ -361,19 +207,3 @@ def _check_call(deployment: Deployment, model: Model | None, options: Options) -
         raise UsageError("--learn-at and --default-label need --labels-topic")
     if options.labels_topic == deployment.topic:
         raise UsageError("--labels-topic must differ from --topic")
-
-
-def _options_following(followed: Replica, options: Options, group: str) -> Options:
-    """A follower must read events as its group does. It takes on the options it wasn't given."""
-    ours, defaults, theirs = (
-        options.affecting_the_model(),
-        Options().affecting_the_model(),
-        followed.charter.options,
-    )
-    adopted = {name: theirs[name] for name in _READING if ours[name] == defaults[name]}
-    wanted = {name: adopted.get(name, ours[name]) for name in (*_READING, "decoder")}
-    refuse_differences(wanted, {name: theirs[name] for name in wanted}, group)
-    return dataclasses.replace(options, **adopted)
-
-
-_READING = ("label", "id", "weight", "only", "ignore")

@@ -1,0 +1,111 @@
+"""Readers, and members of a group."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from itertools import starmap
+from typing import Any
+
+import kafka
+from kafka import TopicPartition, errors
+from kafka.record.default_records import DefaultRecordBatch
+
+from ...errors import StreamError
+from ...records import Records
+from ..interface import Assignment, Interrupted, Partition
+from .failures import WAIT_MS, translated, within
+
+
+class _LenientBytes(bytearray):
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return _LenientBytes(item) if isinstance(index, slice) else item
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _read_record(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch._read_msg) -> Any:
+    """One header name that isn't UTF-8 would otherwise stop its partition for good."""
+    try:
+        return read(batch)
+    except UnicodeDecodeError:
+        batch._buffer = _LenientBytes(batch._buffer)
+        return read(batch)
+
+
+DefaultRecordBatch._read_msg = _read_record
+
+
+class Reader:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        self._consumer.seek(TopicPartition(*partition), offset)
+
+    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+        with translated("reading"):
+            fetched = self._consumer.poll(timeout * 1000, most)
+        return {tuple(partition): _by_column(records) for partition, records in fetched.items()}
+
+    def position(self, partition: Partition) -> int:
+        with translated("reading"):
+            position: int | None = self._consumer.position(TopicPartition(*partition), WAIT_MS)
+        if position is None:
+            raise Interrupted("reading: the position is unknown")
+        return position
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        paused = set(starmap(TopicPartition, partitions))
+        self._consumer.resume(*(self._consumer.paused() - paused))
+        self._consumer.pause(*paused)
+
+    def close(self) -> None:
+        with suppress(StreamError):
+            within(2, "closing", lambda: self._consumer.close(autocommit=False, timeout_ms=1000))
+
+
+def _by_column(records: list[Any]) -> Records:
+    topics, partitions, _, offsets, times, _, keys, values, headers, *_ = zip(*records, strict=True)
+    if min(times) < 0:
+        times = tuple(None if time < 0 else time for time in times)
+    none = (None,) * len(records)
+    return Records(topics, partitions, offsets, times, keys, values, headers, none, none)
+
+
+class Member(Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: Any, topics: Sequence[str]) -> None:
+        super().__init__(consumer)
+        self.assignment: Assignment | None = None
+        consumer.subscribe(topics, listener=self)
+        with translated("looking up topics"):
+            consumer.topics()  # or the first assignment is made without them, and made again
+
+    # These two run on the client's I/O thread, where no call may wait for the broker.
+    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        self.assignment = None
+        # A rejoin for new partitions is forgotten if it ends between two polls, and never retried.
+        self._consumer._coordinator.request_rejoin()
+
+    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+        self._consumer.pause(*assigned)
+        for partition in assigned:
+            self._consumer.seek(partition, 0)  # any position, so that the client looks for none
+        # Taken now: once a member has lost its place, its metadata is blank and fences nothing.
+        self.assignment = Assignment(sorted(map(tuple, assigned)), self._consumer.group_metadata())
+
+    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+        fetched = super().poll(timeout, most)
+        # A join that completes between two polls is thrown away, so leave no gap between them.
+        deadline = time.monotonic() + 1
+        while self.assignment is None and time.monotonic() < deadline:
+            super().poll(0.1, most)
+        return fetched
+
+    def is_settled(self, partitions: Collection[Partition]) -> bool:
+        with translated("reading the group's offsets"), suppress(errors.KafkaTimeoutError):
+            for partition in partitions:
+                self._consumer.committed(TopicPartition(*partition), timeout_ms=500)
+            return True
+        return False

@@ -1,0 +1,85 @@
+"""Writers, with and without transactions."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kafka import TopicPartition, errors
+from kafka.structs import OffsetAndMetadata
+
+from ...errors import StreamError
+from ..interface import MARK, Assignment, Interrupted, Partition
+from .failures import translated, within
+
+
+class Writer:
+    def __init__(self, producer: Any, timeout: float) -> None:
+        self._producer, self._patience = producer, timeout + 5
+        self._is_transactional = producer.config["transactional_id"] is not None
+        self._unacknowledged: list[Any] = []
+        if self._is_transactional:
+            try:
+                within(self._patience, "starting transactions", producer.init_transactions)
+            except StreamError:
+                self.close()
+                raise
+
+    def begin(self) -> None:
+        with translated("beginning a transaction"):
+            self._producer.begin_transaction()
+
+    def send(self, messages: Sequence[Any]) -> None:
+        send, append = self._producer.send, self._producer._accumulator.append
+        sent = self._unacknowledged
+        opened: dict[Partition, Any] = {}
+        with translated("writing"):
+            for topic, value, key, headers, number, timestamp in messages:
+                # `send` looks up the partition and adds it to the transaction. That takes as long
+                # as the rest, and is needed only once.
+                if not headers and (partition := opened.get((topic, number))):
+                    sent.append(append(partition, timestamp, key, value, [])[0])
+                    continue
+                try:
+                    sent.append(
+                        send(topic, value, key, _no_nulls(headers or ()), number, timestamp)
+                    )
+                except ValueError as error:  # its name for a topic or partition that has gone
+                    raise Interrupted(f"writing: {error}") from None
+                if number is not None and not sent[-1].failed():
+                    opened[topic, number] = TopicPartition(topic, number)
+
+    def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
+        named = {
+            TopicPartition(*p): OffsetAndMetadata(offset, MARK, -1) for p, offset in offsets.items()
+        }
+        send = self._producer.send_offsets_to_transaction
+        within(self._patience, "sending offsets", lambda: send(named, assignment.generation))
+
+    def commit(self) -> None:
+        def finish() -> None:
+            self._producer.flush()
+            for future in sent:
+                if future.exception is not None:
+                    raise future.exception
+            if self._is_transactional:
+                self._producer.commit_transaction()
+
+        sent, self._unacknowledged = self._unacknowledged, []
+        within(self._patience if self._is_transactional else 30, "committing", finish)
+
+    def close(self) -> None:
+        def finish() -> None:
+            if self._is_transactional:
+                with suppress(StreamError):  # so that readers needn't wait for its timeout
+                    within(1, "aborting", self._producer.abort_transaction)
+            try:
+                self._producer.close(timeout=0.5)
+            except errors.KafkaTimeoutError:  # it gives up before it has stopped its thread
+                self._producer._sender.force_close()
+
+        with suppress(StreamError):
+            within(3, "closing", finish)
+
+
+def _no_nulls(headers: Sequence[tuple[str, bytes | None]]) -> list[tuple[str, bytes]]:
+    return [(name, value or b"") for name, value in headers]
