@@ -20,7 +20,8 @@ from .pieces import LESSON, cut
 from .replica import Replica
 
 log = logging.getLogger("streamnb")
-_MOST_EVENTS, _MOST_PROBABILITIES = 20_000, 1_000_000
+_FIRST_EVENTS, _MOST_EVENTS, _MOST_PROBABILITIES = 100, 20_000, 1_000_000
+_BATCH_SECONDS = 1.0
 _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 
@@ -44,7 +45,7 @@ class Tenure:
         self.numbers = sorted({number for _, number in assignment.partitions})
         self.is_open = False
         self._writer: tuple[int, Writer] | None = None
-        self._is_committing = False
+        self._is_committing, self._room = False, _FIRST_EVENTS
 
     def take_over(self, wait: Callable[[], None]) -> None:
         """Make the model, the waiting events and the positions just what the logs say they are."""
@@ -67,19 +68,18 @@ class Tenure:
 
     def next_batch(self) -> tuple[Records, list[Span]]:
         classes = len(self._post.runner().model.engine.store.class_index)
-        # A young model changes fast. One that learns from the log must not fall far behind.
-        so_far = 200 + self._post.monitor.tally["predicted"] // (1 if self._learns_at_once else 4)
-        return self._intake.batch(min(_MOST_EVENTS, _MOST_PROBABILITIES // max(classes, 1), so_far))
+        return self._intake.batch(min(self._room, _MOST_PROBABILITIES // max(classes, 1)))
 
     def commit(self, records: Records, spans: list[Span]) -> None:
         """One transaction writes all that a batch gave, or none of it."""
-        post, replica = self._post, self._post.replica
+        post, replica, started = self._post, self._post.replica, self._post.clock()
         # 1. Make sure that the records came from the topics that the group was founded on.
         post.group.verify()
         # 2. Predict. Until the commit is known, what this changes in memory is ahead of the logs.
         replica.is_stale, self._step.runner = self._learns_at_once, post.runner()
         post.journals.stand_at({})
         outcome = self._step.process(records, learn=self._learns_at_once)
+        self._resize(records.size, post.clock() - started)
         rows = outcome.lesson() if post.group.deployment.learn else Rows([], [])
         name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
         messages = self._answers(outcome) + post.journals.messages() + lesson
@@ -109,6 +109,13 @@ class Tenure:
         self._post.monitor.tally["aborted"] += self._is_committing
         if self._writer is not None:
             self._writer[1].close()
+
+    def _resize(self, size: int, seconds: float) -> None:
+        """Batches grow gradually, since a young model changes fast and a shared one learns a batch
+        late. They stay short, or with a slow decoder the group would rebalance for ever."""
+        grown = self._room + (size if self._learns_at_once else size // 4)
+        in_time = size * _BATCH_SECONDS / seconds if seconds > _BATCH_SECONDS / 10 else _MOST_EVENTS
+        self._room = max(min(grown, int(in_time), _MOST_EVENTS), 4)
 
     def _behind(self, ends: dict[Partition, int]) -> int:
         return sum(max(end - self._intake.positions[p], 0) for p, end in ends.items())

@@ -37,7 +37,7 @@ from streamnb.limits import LONGEST_NAME
 _NIL, _NEGATIVE, _ARRAY, _MAP = range(2, 6)
 _FULL = -1
 _LEVEL = np.dtype([("left", "i8"), ("name", "i4"), ("keyed", "i4")])
-_CURSOR = np.dtype([("cell", "i8"), ("atom", "i8"), ("text", "i8")])
+_CURSOR = np.dtype([("cell", "i8"), ("atom", "i8"), ("text", "i8"), ("read", "i8")])
 _DOT = ord(".")
 PACKING_ERRORS = (TypeError, OverflowError, UnicodeEncodeError, RecursionError)
 
@@ -130,7 +130,7 @@ class Unpacker:
         while not _unpack.call(self.buffers, self.reading, packed, n_rows):
             rows, cells, atoms, text = self._sizes(n_rows, len(packed))
             self.buffers = empty_batch(rows, cells, atoms, text, self.buffers.as_text)
-        cells, atoms, _ = self.reading.cursor[0].item()
+        cells, atoms, _, _ = self.reading.cursor[0].item()
         whole = self.buffers
         return whole._replace(
             rows=whole.rows[:n_rows], unseen=whole.unseen[:cells], atoms=whole.atoms[:atoms]
@@ -149,10 +149,13 @@ def unpack(batch: Batch, reading: Reading, packed: bytes, n_rows: int) -> bool:
     """Fill `batch`, or return False if it is too small."""
     if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
         return False
+    cursor, changes = reading.cursor[0], 0
     for at in range(len(packed)):
+        changes |= batch.text[at] ^ packed[at]
         batch.text[at] = packed[at]
-    cursor = reading.cursor[0]
-    cursor.cell, cursor.atom, cursor.text = 0, 0, len(packed)
+    if cursor.read == len(packed) and not changes:  # an event is often predicted, then learnt
+        return True
+    cursor.cell, cursor.atom, cursor.text, cursor.read = 0, 0, len(packed), 0
     form, _, at = _header(batch.text, 0)
     if form != _ARRAY:
         at = 0
@@ -165,6 +168,7 @@ def unpack(batch: Batch, reading: Reading, packed: bytes, n_rows: int) -> bool:
         if row.fault != FINE:
             cursor.cell, after = row.start, _skip(batch.text, at)
         row.stop, at = cursor.cell, after
+    cursor.read = 0 if form == _ARRAY else len(packed)
     return True
 
 

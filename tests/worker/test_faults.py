@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import closing
+from pathlib import Path
 
 import confluent_kafka
 import pytest
@@ -256,3 +257,21 @@ def test_a_deleted_log_is_never_quietly_started_afresh(site, lost, message):
         admin.delete_topics([f"{site.group}.{lost}"])
         topics.wait_for(lambda: f"{site.group}.{lost}" not in admin.list_topics())
     assert message in site.refusal(*late)
+
+
+def test_a_slow_restore_and_a_slow_decoder_do_not_rebalance_for_ever(site, monkeypatch):
+    Path("slow.py").write_text(
+        "import time\ndef decode(raw):\n    time.sleep(0.005)\n    return {}\n"
+    )
+    monkeypatch.syspath_prepend(".")
+    options = ["--decoder", "slow:decode", "-X", "max.poll.interval.ms=3000"]
+    site.create().drain(*options)
+    site.send(events(1600))
+    with KafkaProducer(
+        bootstrap_servers=site.address, transactional_id=site.group, transaction_timeout_ms=6000
+    ) as stuck:
+        stuck.init_transactions()
+        stuck.begin_transaction()
+        stuck.send(f"{site.group}.model-log", b"never committed").get()
+        assert site.drain(*options).err.count("partitions [0]") == 1
+    assert len(site.predictions()) == 1600
