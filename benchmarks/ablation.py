@@ -28,8 +28,7 @@ LATE = ("elec2", "bank", "airlines", "covertype")
 REMOVALS: dict[str, dict[str, object]] = {
     "nothing": {},
     "tuples": {"PROMOTE_ABOVE": math.inf},
-    "close-ups": {"TRIAL_SIZES": (3, 2, 4, 2, 5, 2, 6, 2)},
-    "tuples over two": {"TRIAL_SIZES": (2, 2, 2, 2, 2, 1)},
+    "tuples over two": {"TRIAL_SIZES": (2,)},
     "finer pairs": {"FINER": 1.0},
     "several promotions a round": {"ALSO_ABOVE": math.inf},
     "slow counts": {"SLOW_RATE": 0.0},

@@ -199,7 +199,7 @@ SEEN_ONCE = generators(1) | {
     "Phishing": lambda: _taken(datasets.Phishing()),
     "ImageSegments": lambda: _taken(datasets.ImageSegments()),
 }
-"""Run once before the last change to the design, which they prompted."""
+"""Run once on a nearly final design, to which they prompted changes."""
 
 HELD_OUT = {f"{name} (seed 7)": make for name, make in generators(7).items()}
-"""Run only on the final design."""
+"""Never used to choose between designs."""

@@ -49,8 +49,9 @@ MOST_SCALES, MOST_DEVIATIONS = 6.0, 4.0
 LEAST_VARIANCE = 0.01
 
 # Tuples.
-ROUND = 256
-"""Labelled events that a trial lasts."""
+ROUND = 257
+"""Labelled events that a trial lasts. Trials are drawn from the features of a round's last event,
+so this is prime: kinds of event that take turns all get to be last."""
 FIRST_ROUND = 32
 PROMOTE_ABOVE = 2.0
 """The z-score that wins a slot. At 3, too little is found."""
@@ -62,6 +63,5 @@ PAIR_CUTS, CUTS_FALL = 1.8, 0.6
 """Cuts per unit of a number in a pair. Larger tuples cut less, so that their cells still fill."""
 FINER = 2.0
 """Half of the pairs cut this much finer, for boundaries that curve tightly."""
-TRIAL_SIZES = (3, 2, 4, 2, 5, 1, 6, 2, 3, 2, 4, 1)
-"""A tuple of one is a close-up of a number, which can place a threshold inside a bin."""
-CLOSE_UP_CUTS = 7.0  # three or four to a bin
+TRIAL_SIZES = (3, 2, 4, 2, 5, 2, 6, 2)
+"""The members that trials ask for, in turn."""

@@ -14,7 +14,6 @@ from streamnb.batches.keys import U
 from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
-from streamnb.counts.terms import NUMBER
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuning
 from streamnb.models.adaptive.arithmetic import TINY
@@ -115,7 +114,7 @@ def _promote(own: Array, least_score: float) -> bool:
 @inlined
 def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, salt: U) -> None:
     """Take the features whose salted names hash highest, so that field order changes nothing."""
-    found, ceiling, is_number = 0, ~U(0), False
+    found, ceiling = 0, ~U(0)
     while found < size:
         highest = U(0)
         for index in range(len(terms)):
@@ -124,15 +123,12 @@ def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, sal
             can_join = work[source * at.WORK_COLUMNS + at.CAN_JOIN] == work[at.SERIAL]
             if can_join and highest < lot < ceiling:
                 highest, own[at.MEMBERS + found] = lot, source
-                is_number = terms[index].value == NUMBER
         if highest == 0:
             break
         own[at.OFFSETS + found] = (highest % U(_OFFSET_STEPS)) / _OFFSET_STEPS + _OFF_THE_EDGE
         found, ceiling = found + 1, highest
-    own[at.ARITY] = found if found > 1 or (size == 1 and is_number) else 0
-    own[at.CUTS] = (
-        tuning.PAIR_CUTS / (found - 1) ** tuning.CUTS_FALL if found > 1 else tuning.CLOSE_UP_CUTS
-    )
+    own[at.ARITY] = found if found > 1 else 0
+    own[at.CUTS] = tuning.PAIR_CUTS / max(found - 1, 1) ** tuning.CUTS_FALL
     if found == 2 and salt & U(1):
         own[at.CUTS] *= tuning.FINER
     own[at.AGREEMENT] = own[at.AGREEMENT_SQUARED] = 0.0
