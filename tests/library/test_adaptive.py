@@ -113,8 +113,9 @@ def test_a_boundary_that_turns_slowly_is_followed():
 def test_bins_follow_a_change_of_units():
     table, _ = numbers(6000, 1)
     X = [{"v": v * (1e6 if index < 2000 else 1)} for index, v in enumerate(table[:, 0].tolist())]
-    # The old bins would score about a half. The new ones err inside the two that the rule cuts.
+    # The old bins would score about a half. No bin can be exact where the rule cuts through it.
     assert hits(AdaptiveNB(), X, (abs(table[:, 0]) > 0.7).tolist())[-2000:].mean() > 0.8
+    assert hits(AdaptiveNB(), X, (table[:, 0] > 0.7).tolist())[-2000:].mean() > 0.9
 
 
 def test_one_wild_number_spoils_nothing():
