@@ -1,7 +1,9 @@
 """Whether memory and speed stay flat over a long stream with an identifier in it."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import psutil
 
@@ -29,11 +31,12 @@ def rows(folder):
             peak = max(peak, watched.memory_info().rss)
         seconds.append(sum(watched.cpu_times()[:2]))
         peaks.append(peak)
+    # The kernel's own high-water mark. The one that wait4 gives starts from this process's size.
+    highest = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
     process.stdin.close()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert process.wait() == 0
     path = "ten million events with a UUID field"
-    yield Row(path, "peak memory", usage.ru_maxrss / 1000, target=500, unit="MB")
+    yield Row(path, "peak memory", highest * 1024 / 1e6, target=500, unit="MB")
     yield Row(
         path,
         "memory in the last 3 million",

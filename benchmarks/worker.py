@@ -202,3 +202,4 @@ def rows(folder):
         for client in CLIENTS:
             yield from latency(bench, client)
         yield from restore(bench)
+        del bench.producer  # or it reports the broker's going

@@ -13,7 +13,7 @@ from .json_logs import Numbered, json_array, json_lines
 from .source import Path, Reading, as_utf8, name_of, read_blocks, split_lines
 from .tables import table
 
-_MOST_RECORDS = 1024  # their events then stay in the processor's cache
+_MOST_RECORDS = 2048
 # A recorded record may spell each byte of its payload as six.
 _RECORDING_OVERHEAD = 7
 
@@ -64,12 +64,15 @@ def _read(
         if 2 * sum(map(is_recorded, sample)) >= len(sample) and (
             is_recorded(sample[0]) or parse is recordings.from_kcat
         ):
-            lines = split_lines(blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes)
+            lines = split_lines(
+                blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes, ends_matter=False
+            )
             return recordings.recorded(json_lines(lines), name, parse)
     if _spans_lines(head, sample):
         return json_array(blocks, name, limits)
-    lines = split_lines(blocks, limits, limits.event_bytes)
-    return table(lines, name, reading) if _is_table(name, sample, reading) else json_lines(lines)
+    is_table = _is_table(name, sample, reading)
+    lines = split_lines(blocks, limits, limits.event_bytes, ends_matter=is_table)
+    return table(lines, name, reading) if is_table else json_lines(lines)
 
 
 def _spans_lines(head: bytes, sample: list[bytes]) -> bool:

@@ -65,7 +65,7 @@ class Lines(NamedTuple):
     first: int
     """The number of the first line."""
     lines: list[Any]
-    """Each with its ending. One that is too long is `Malformed`."""
+    """Each with its ending, if that matters. One that is too long is `Malformed`."""
 
 
 def read_blocks(path: Path, advance: Callable[[int], object]) -> Iterator[bytes]:
@@ -108,7 +108,9 @@ def as_utf8(blocks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes
         raise StreamError(f"{name}: not in the --encoding {encoding}: {error}") from None
 
 
-def split_lines(blocks: Iterable[bytes], limits: Limits, longest: int) -> Iterator[Lines]:
+def split_lines(
+    blocks: Iterable[bytes], limits: Limits, longest: int, ends_matter: bool = True
+) -> Iterator[Lines]:
     """Holds at most `longest` bytes of any line, so a file with no line ends costs no memory."""
     first, rest, size = 1, b"", 0
 
@@ -117,12 +119,16 @@ def split_lines(blocks: Iterable[bytes], limits: Limits, longest: int) -> Iterat
         return line if size <= longest + 2 else Malformed(line[:1000], reason)
 
     for block in blocks:
-        lines: list[Any] = (rest + block).splitlines(keepends=True)
+        data = rest + block
+        if ends_matter or b"\r" in data:
+            lines: list[Any] = data.splitlines(keepends=True)
+        else:  # four times as fast
+            lines = data.split(b"\n")
         sizes = list(map(len, lines))
         sizes[0] += size - len(rest)
         # The last line may go on, and so may its ending if that is the first half of CR LF.
         rest, size = (b"", 0) if lines[-1].endswith(b"\n") else (lines.pop(), sizes.pop())
-        if size > longest + 2:
+        if size > longest + 2 and len(rest) > 1000:
             rest = rest[:1000] + rest[-1:]
         if lines:
             yield Lines(first, list(map(whole, lines, sizes)) if max(sizes) > longest else lines)

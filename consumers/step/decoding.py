@@ -1,7 +1,7 @@
 """Records become events: an id, a label, a weight and the fields that are features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -11,7 +11,8 @@ import msgspec
 
 from streamnb import Limits
 from streamnb.batches.layout import as_text
-from streamnb.errors import quote
+from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
+from streamnb.errors import InputError, quote
 from streamnb.limits import over_limit
 
 from ..options import Options
@@ -20,6 +21,8 @@ from .selection import Selection
 
 # Ids and labels are repeated in predictions, which must fit in a Kafka message.
 LONGEST_ID, LONGEST_LABEL = 1000, 200
+NO_FIELDS = pack({})
+_AT_ONCE = 128
 _decode_json = msgspec.json.Decoder(dict).decode
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 
@@ -28,7 +31,8 @@ _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 class Events:
     """One entry for each record. A record that is no event has no fields, label or weight."""
 
-    fields: list[Any]
+    fields: list[bytes]
+    """Packed, as the kernels read them."""
     ids: list[Any] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
     weights: list[float] | None = None
@@ -49,36 +53,47 @@ class EventReader:
         self._selection = Selection(options, limits.depth)
 
     def read(self, values: Sequence[Any]) -> Events:
-        options, events = self._options, Events([])
-        self._decode(values, events)
-        events.ids = _pop(events.fields, options.id)
-        events.labels = _pop(events.fields, options.label)
+        options, events, weights = self._options, Events([]), []
+        decode = self._decoder_for(values)
+        # A few at a time, so that the dictionaries come and go within the processor's cache.
+        for start in range(0, len(values), _AT_ONCE):
+            decoded = self._decode(values[start : start + _AT_ONCE], decode, events)
+            events.ids += _pop(decoded, options.id)
+            events.labels += _pop(decoded, options.label)
+            if options.weight is not None:
+                weights += _pop(decoded, options.weight)
+            if options.only or options.ignore:
+                decoded = list(map(self._selection.apply, decoded))
+            _pack(decoded, events)
         if not set(map(type, events.ids)) <= {type(None), int}:
             self._check_ids(events)
         if options.weight is not None:
-            weights = enumerate(_pop(events.fields, options.weight))
-            events.weights = [self._weight(events, index, weight) for index, weight in weights]
+            events.weights = [self._weight(events, at, weight) for at, weight in enumerate(weights)]
         self._spell_labels(events)
-        if options.only or options.ignore:
-            events.fields = list(map(self._selection.apply, events.fields))
         for index in events.dropped():
             events.weights = events.weights or [1.0] * len(values)
-            events.fields[index], events.labels[index], events.weights[index] = {}, None, 0.0
+            events.fields[index], events.labels[index], events.weights[index] = NO_FIELDS, None, 0.0
         return events
 
-    def _decode(self, values: Sequence[Any], events: Events) -> None:
-        decoded, kinds = events.fields, set(map(type, values))
-        if kinds == {dict} and self._options.decoder is None:
-            decoded.extend(map(dict.copy, values))
-            return
-        quick = self._options.decoder is None and kinds == {bytes}
-        quick = quick and max(map(len, values)) <= self._limits.event_bytes
+    def _decoder_for(self, values: Sequence[Any]) -> Callable[[Any], dict[str, Any]]:
+        """One that needs no checks of its own, if all the values allow it."""
+        kinds = set(map(type, values)) if self._options.decoder is None else None
+        if kinds == {bytes} and max(map(len, values)) <= self._limits.event_bytes:
+            return _decode_json
+        return dict.copy if kinds == {dict} else self._decode_one
+
+    def _decode(
+        self, values: Sequence[Any], decode: Callable[[Any], dict[str, Any]], events: Events
+    ) -> list[dict[str, Any]]:
+        decoded: list[dict[str, Any]] = []
         remaining = iter(values)
         while len(decoded) < len(values):
             try:
-                decoded.extend(map(_decode_json if quick else self._decode_one, remaining))
+                decoded.extend(map(decode, remaining))
             except Exception as error:  # noqa: BLE001 (a user's decoder may raise anything)
-                decoded.append(self._recover(values[len(decoded)], len(decoded), error, events))
+                index = len(events.fields) + len(decoded)
+                decoded.append(self._recover(values[len(decoded)], index, error, events))
+        return decoded
 
     def _decode_one(self, value: Any) -> dict[str, Any]:
         if isinstance(value, dict):
@@ -174,6 +189,18 @@ def _is_label(label: str | None) -> bool:
 
 def _nan_as_null(match: re.Match[bytes]) -> bytes:
     return match[1] or b"null"
+
+
+def _pack(decoded: list[dict[str, Any]], events: Events) -> None:
+    try:
+        events.fields += list(map(pack, decoded))
+    except PACKING_ERRORS:
+        for event in decoded:
+            try:
+                events.fields.append(pack_event(event, widen=str))
+            except InputError as error:
+                events.refuse(len(events.fields), str(error))
+                events.fields.append(NO_FIELDS)
 
 
 def _pop(events: list[dict[str, Any]], name: str) -> list[Any]:

@@ -52,14 +52,21 @@ class Verdicts(NamedTuple):
         )
 
     def predictions(self, ids: Sequence[Any], records: Records) -> list[Prediction]:
-        classes, rows = self.classes, self.proba.tolist()
-        for row in np.flatnonzero(self.n_classes < len(classes)).tolist():
-            del rows[row][self.n_classes[row] :]
-        decisions = map([*classes, None].__getitem__, self.decisions.tolist())
-        proba = map(dict, map(zip, repeat(classes), rows))
-        said = (decisions, proba, self.n_learnt.tolist(), self.unseen)
+        decisions = map([*self.classes, None].__getitem__, self.decisions.tolist())
+        said = (decisions, self._dictionaries(), self.n_learnt.tolist(), self.unseen)
         place = (records.topics, records.partitions, records.offsets)
         return list(map(Prediction, ids, *said, *place, self.explanations))
+
+    def _dictionaries(self) -> list[dict[str, float]]:
+        classes = self.classes
+        if len(classes) == 2:  # the usual case, in a third of the time
+            (first, second), pairs = classes, zip(*self.proba.T.tolist(), strict=True)
+            proba = [{first: p, second: q} for p, q in pairs]
+        else:
+            proba = list(map(dict, map(zip, repeat(classes), self.proba.tolist())))
+        for row in np.flatnonzero(self.n_classes < len(classes)).tolist():
+            proba[row] = {name: proba[row][name] for name in classes[: self.n_classes[row]]}
+        return proba
 
 
 def decide(

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb import Model
 from streamnb.batches.layout import UNLABELLED, Array, Batch, as_text, atom_value
-from streamnb.batches.packed import Unpacker, pack_events
+from streamnb.batches.packed import Unpacker, as_list
 from streamnb.counts.store import rank
 from streamnb.models import explanations
 from streamnb.models.engine import Job
@@ -21,8 +21,8 @@ MOST_UNSEEN = 100
 
 
 class Rows(NamedTuple):
-    fields: Sequence[Any]
-    """For each row a dictionary, or a `msgspec.Raw` of one that is packed already."""
+    fields: Sequence[bytes]
+    """Packed."""
     labels: Sequence[str | None]
     weights: Sequence[float] | None = None
 
@@ -37,7 +37,7 @@ class Runner:
 
     def check(self, rows: Rows, refuse: Callable[[int, str], None]) -> None:
         """Tell `refuse` of each row that the model would refuse now."""
-        batch = self._batch(rows, pack_events(rows.fields, refuse, str))
+        batch = self._batch(rows, as_list(rows.fields))
         self.model.engine.process(batch, Job(refuse, NOTHING, learn=False), self._labels(rows))
 
     def learn(self, packed: bytes, rows: Rows, refuse: Callable[[int, str], None]) -> None:
@@ -49,7 +49,7 @@ class Runner:
     def predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, Array]:
         """Each row's verdict, and the column of the class that it teaches."""
         model = self.model
-        batch = self._batch(rows, pack_events(rows.fields, job.refuse, str))
+        batch = self._batch(rows, as_list(rows.fields))
         n_classes, n_learnt = len(model.engine.store.class_index), model.n_learnt
         if options.explain:
             favoured = (

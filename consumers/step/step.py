@@ -10,7 +10,6 @@ import numpy as np
 
 from streamnb import Model
 from streamnb.batches.layout import UNLABELLED, Array
-from streamnb.batches.packed import pack_event
 from streamnb.errors import quote
 from streamnb.models.engine import Job
 
@@ -18,7 +17,7 @@ from ..errors import UsageError
 from ..options import Options
 from ..records import Records, Reject
 from ..scoring.scores import Scored
-from .decoding import EventReader, Events, join_key
+from .decoding import NO_FIELDS, EventReader, Events, join_key
 from .predictions import NO_CLASS, Prediction, Verdicts
 from .rows import Rows, Runner
 from .waiting import Delay, Entry, Plan, Waiting
@@ -87,8 +86,8 @@ class Step:
     def _process_late(self, records: Records, events: Events, learn: bool) -> Outcome:
         options, plan, answered = self.options, Plan(), []
         is_label = [self._late and topic == options.labels_topic for topic in records.topics]
-        fields: list[Any] = [
-            {} if late else some for late, some in zip(is_label, events.fields, strict=True)
+        fields = [
+            NO_FIELDS if late else some for late, some in zip(is_label, events.fields, strict=True)
         ]
         self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
         dropped, weights = events.dropped(), events.weights or [1.0] * records.size
@@ -97,14 +96,13 @@ class Step:
                 continue
             if not is_label[index]:
                 answered.append(index)
-                packed = pack_event(fields[index], str)
             if self._delay:
-                self._delay.event(packed, weights[index], label, plan)
+                self._delay.event(fields[index], weights[index], label, plan)
                 continue
             waiting, key = self.waiting[records.partitions[index]], join_key(name)
             waiting.advance(records.timestamps[index], plan)
             if not is_label[index]:
-                waiting.event(key, packed, weights[index], label, plan)
+                waiting.event(key, fields[index], weights[index], label, plan)
             elif key is None or label is None:
                 needed = options.id if key is None else options.label
                 events.refuse(index, f"a late label needs the field {quote(needed)}")
@@ -119,7 +117,7 @@ class Step:
         self, plan: Plan, records: Records, events: Events, answered: list[int], learn: bool
     ) -> Outcome:
         entries, labels = plan.entries, plan.labels
-        rows = Rows([msgspec.Raw(e.fields) for e in entries], labels, [e.weight for e in entries])
+        rows = Rows([e.fields for e in entries], labels, [e.weight for e in entries])
         # Each event passed its check. A kind that was settled since can't take its prediction back.
         job = Job(lambda _row, _why: plan.tally.update(["conflicts"]), learn=learn, lenient=True)
         verdicts, taught = self.runner.predict(rows, job, self.options)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import zstandard
 
-from streamnb.batches.packed import pack_events
+from streamnb.batches.packed import as_list
 
 from ..step.rows import Rows
 
@@ -30,8 +30,7 @@ class Lesson(msgspec.Struct):
 
     @classmethod
     def of(cls, spans: list[Span], rows: Rows) -> Self:
-        packed = pack_events(rows.fields, lambda _row, _reason: None, str)
-        return cls(spans, rows.labels, rows.weights, packed)  # type: ignore[arg-type]
+        return cls(spans, rows.labels, rows.weights, as_list(rows.fields))  # type: ignore[arg-type]
 
     def encode(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), level=1)

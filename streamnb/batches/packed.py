@@ -89,23 +89,21 @@ def _widened(value: object, widen: Callable[[int], object]) -> object:
     return widen(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
-def pack_events(
-    events: Sequence[object],
-    refuse: Callable[[int, str], None],
-    widen: Callable[[int], object] = float,
-) -> bytes:
-    """Pack a list of events. One that can't be packed is refused, and becomes a nil."""
+def pack_events(events: Sequence[object]) -> bytes:
     try:
         return pack(events)
     except PACKING_ERRORS:
-        packed = []
-        for row, event in enumerate(events):
-            try:
-                packed.append(msgspec.Raw(pack_event(event, widen)))
-            except InputError as error:
-                packed.append(msgspec.Raw(pack(None)))
-                refuse(row, str(error))
-        return pack(packed)
+        packed: list[bytes] = []
+        try:
+            packed.extend(map(pack_event, events))
+        except InputError as error:
+            raise InputError(f"row {len(packed)}: {error}") from None
+        return as_list(packed)
+
+
+def as_list(packed: Sequence[bytes]) -> bytes:
+    """Packed events, as one packed list."""
+    return b"".join([b"\xdd" + len(packed).to_bytes(4), *packed])
 
 
 class Reading(NamedTuple):

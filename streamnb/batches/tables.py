@@ -1,7 +1,7 @@
 """Arrays, sparse matrices and frames become a batch, and answers go back in the caller's kind."""
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -56,11 +56,11 @@ class Table:
     def sparse(self) -> Any:
         return self._X if _is_sparse(self._X) else None
 
-    def batch(self, unpack: Unpacker, zeros_matter: bool) -> Batch:
+    def batch(self, unpack: Callable[[bytes, int], Batch], zeros_matter: bool) -> Batch:
         """`zeros_matter` says whether what a sparse matrix leaves out is a value."""
         X, frame = self._X, self._frame
         if self._is_events:
-            return unpack(pack_events(list(X), refuse_row), len(X))
+            return unpack(pack_events(list(X)), len(X))
         names = self.names
         if frame is not None and names and hasattr(X, "sparse"):
             if any(kind.fill_value != 0 for kind in X.dtypes):
@@ -78,7 +78,7 @@ class Table:
             return batch
         rows = zip(*map(to_list, columns), strict=True)
         events = [dict(zip(names, row, strict=True)) for row in rows]
-        return unpack(pack_events(events, refuse_row), len(events))
+        return unpack(pack_events(events), len(events))
 
     def by_class(self, values: Array, classes: Sequence[Hashable]) -> Any:
         """A table with a column for each class."""

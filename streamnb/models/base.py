@@ -10,7 +10,7 @@ from river import base
 
 from streamnb import model_file
 from streamnb.batches.layout import UNLABELLED, Array, Batch
-from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
+from streamnb.batches.packed import PACKING_ERRORS, as_list, pack, pack_event
 from streamnb.batches.tables import Table
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
@@ -62,34 +62,29 @@ class Model(base.Classifier):
         """Learn that event `x` has label `y`, as if it came `w` times."""
         engine = self.engine
         with engine.lock:
-            store, unpack = engine.store, engine.unpack
             try:
-                learnt = engine.one.call(
-                    store.counts, engine.scratch, unpack.buffers, unpack.reading,
-                    pack(x), store.class_index[y], float(+w), engine.answer,
-                )  # fmt: skip
+                if engine.one(pack(x), engine.store.class_index[y], float(+w)) >= 0:
+                    return
             except (KeyError, *PACKING_ERRORS):
-                learnt = -1
-            if learnt < 0:
-                batch, label = self._batch_of(x), many.checked_label(y, self.confidence is not None)
-                batch.rows["weight"] = many.checked_weights(w, 1)
-                self.run(batch, Job(_refuse, NOTHING), (_ONLY_ROW, [label]))
+                pass
+            batch, label = self._batch_of(x), many.checked_label(y, self.confidence is not None)
+            batch.rows["weight"] = many.checked_weights(w, 1)
+            self.run(batch, Job(_refuse, NOTHING), (_ONLY_ROW, [label]))
 
     def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Label, float]:
         """Each class's probability. Empty until a label has been learnt."""
         engine = self.engine
         with engine.lock:
-            store, unpack = engine.store, engine.unpack
             try:
-                n_classes = engine.one.call(
-                    store.counts, engine.scratch, unpack.buffers, unpack.reading,
-                    pack(x), UNLABELLED, 1.0, engine.answer,
-                )  # fmt: skip
+                n_classes = engine.one(pack(x), UNLABELLED, 1.0)
             except PACKING_ERRORS:
                 n_classes = -1
+            if n_classes == 2:  # the usual case, in a third of the time
+                (first, second), answer = engine.store.class_index, engine.answer
+                return {first: answer[0], second: answer[1]}
             if n_classes < 0:
                 return self._answer_one(x, PROBABILITIES)
-            return dict(zip(store.class_index, engine.answer_view))  # noqa: B905
+            return dict(zip(engine.store.class_index, engine.answer))  # noqa: B905
 
     def predict_one(self, x: Event, **kwargs: Any) -> Label:
         """The likeliest class, or None until a label has been learnt. Ties go to the lowest."""
@@ -213,7 +208,7 @@ class Model(base.Classifier):
             file.write(data)
 
     def _batch_of(self, x: Event) -> Batch:
-        return self.engine.unpack(b"\x91" + pack_event(x), 1)  # a list of one
+        return self.engine.read(as_list([pack_event(x)]), 1)
 
     def _answer_one(self, x: Event, wanted: int) -> dict[Label, float]:
         answers = self.run(self._batch_of(x), Job(_refuse, wanted))

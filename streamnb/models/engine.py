@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -66,7 +67,6 @@ class Engine:
 
     def __init__(self, maths: Maths, settings: dict[str, Any], schema: Schema, flatten: bool):
         self.maths, self.schema = maths, schema
-        self.one = maths.kernels.one
         self.lock = threading.RLock()
         self.store = Store(maths.planes, settings)
         # A dictionary of token counts is a text, and only an event's size limits a text.
@@ -90,11 +90,20 @@ class Engine:
         if scratch.tally.shape[1] != classes or len(scratch.work) != work:
             tally = np.zeros((self.maths.tally_rows, classes))
             scratch = scratch._replace(tally=tally, work=np.zeros(work))
-            self.answer = np.zeros((1, classes))
-            self.answer_view = self.answer[0].data
+            self._out = np.zeros((1, classes))
+            self.answer = self._out[0].data
         if store.has_text and not len(scratch.folds):
             scratch = scratch._replace(folds=fold_table())
         self.scratch = scratch
+        self.one: Callable[[bytes, int, float], int] = self._bind_one
+
+    def _bind_one(self, packed: bytes, label: int, weight: float) -> int:
+        """`one` is the kernel for one event, with its arrays bound until Python replaces any."""
+        kernel, unpack = self.maths.kernels.one, self.unpack
+        arrays = (self.store.counts, self.scratch, unpack.buffers, unpack.reading, self._out)
+        result = kernel.call(*arrays, packed, label, weight)
+        self.one = partial(kernel.call, *arrays)
+        return result
 
     def restore(self, exported: dict[str, Any]) -> None:
         self.store.restore(exported)
@@ -107,6 +116,11 @@ class Engine:
             eviction.evict(self.store)
         self.maths.recount(self.store)
         self.fit_scratch()
+
+    def read(self, packed: bytes, n_rows: int) -> Batch:
+        """Unpack a list of events, which may replace the buffers that `one` has bound."""
+        self.one = self._bind_one
+        return self.unpack(packed, n_rows)
 
     def view(self, build: Callable[[Store], T]) -> T:
         """`build(store)`, kept until the model next learns, so that indexing a view is cheap."""

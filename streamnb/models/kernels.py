@@ -105,10 +105,10 @@ class Kernels:
             scratch: Scratch,
             batch: Batch,
             reading: Reading,
+            out: Array,
             packed: bytes,
             label: int,
             weight: float,
-            out: Array,
         ) -> int:
             """Learn or predict one event in a single call, and return the number of classes.
 

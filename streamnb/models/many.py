@@ -46,7 +46,7 @@ def learn(
             and _learn_by_short_cut(engine, table, labels, weights)
         ):
             return np.empty((0, 0)), []
-        batch = table.batch(engine.unpack, zeros_matter=not engine.store.state["pooled"])
+        batch = table.batch(engine.read, zeros_matter=not engine.store.state["pooled"])
         batch.rows["weight"] = weights
         if confidence is not None:  # self-training learns row by row, so check them all first
             engine.process(batch, Job(refuse_row, NOTHING, learn=False), labels)
@@ -75,7 +75,7 @@ def checked_weights(w: Any, n_rows: int) -> Array:
 
 
 def _general(engine: Engine, table: Table, wanted: int) -> Array:
-    batch = table.batch(engine.unpack, zeros_matter=not engine.store.state["pooled"])
+    batch = table.batch(engine.read, zeros_matter=not engine.store.state["pooled"])
     return engine.process(batch, Job(refuse_row, wanted)).values
 
 

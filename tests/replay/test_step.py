@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import Limits, NaiveBayes, SelfTraining
+from streamnb.batches.packed import pack
 from streamnb.storage import dumps
 from streamnb_consumers import Options, StreamError
 from streamnb_consumers.step.step import Step
@@ -111,7 +112,7 @@ def test_a_model_of_events_knows_its_numeric_categories_in_python():
 def test_a_lesson_keeps_no_trace_of_fields_that_are_left_out():
     event = {"x": 1, "users": {"a@example.com": {"p": 1}}, "list": [{"q": 1}], "label": "y"}
     outcome = Step(NaiveBayes(), Options(only="x")).process(as_records([event]))
-    assert outcome.lesson().fields == [{"x": 1}]
+    assert outcome.lesson().fields == [pack({"x": 1})]
 
 
 def test_a_tombstone_is_counted_and_skipped():

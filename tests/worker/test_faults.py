@@ -10,6 +10,7 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 
 from streamnb import NaiveBayes
+from streamnb.batches.packed import pack
 from streamnb_consumers.broker.interface import Interrupted
 from streamnb_consumers.step.rows import Rows
 from streamnb_consumers.working import pieces
@@ -23,7 +24,7 @@ from tests.support.streams import events
 def lesson(site, start, stop, partition=0):
     """The messages of a lesson of one row."""
     data = Lesson.of(
-        [Span(site.topic, partition, start, stop)], Rows([{"v": "x"}], ["extra"])
+        [Span(site.topic, partition, start, stop)], Rows([pack({"v": "x"})], ["extra"])
     ).encode()
     return pieces.cut((f"{site.group}.model-log", 0), pieces.LESSON, data)[1]
 
