@@ -10,7 +10,9 @@ demo: .venv/installed
 	$(BIN)/streamnb replay build/segments.csv --label category --model naive --model adaptive --report build/report.html
 	@echo "The report is build/report.html"
 
+# Compiling first spares each of the test processes from doing so.
 test: .venv/installed-dev
+	$(BIN)/python docker/compile_kernels.py
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev

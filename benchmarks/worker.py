@@ -177,6 +177,31 @@ def latency(bench, client, seconds=8):
         )
 
 
+def sharing(bench):
+    """Each of two workers has one partition: one gets a label, and the other is probed."""
+    topic, group, lags = bench.topic([], partitions=2), topics.unique("group"), []
+    consumer = confluent_kafka.Consumer(
+        {"bootstrap.servers": bench.address, "group.id": group, "fetch.wait.max.ms": 10}
+    )
+    with bench.running(topic, group), bench.running(topic, group), closing(consumer):
+        consumer.assign([confluent_kafka.TopicPartition(f"{group}.predictions", 1, 0)])
+        time.sleep(2)
+        for learnt in range(1, 11):
+            start, known = time.monotonic(), 0
+            bench.producer.produce(topic, json.dumps(bench.events[learnt]), partition=0)
+            while known < learnt:
+                bench.producer.produce(topic, "{}", partition=1)
+                known = json.loads(consumer.poll().value())["n_learnt"]
+            lags.append(time.monotonic() - start)
+    yield Row(
+        "sharing",
+        "from one worker's label to another's prediction, the worst of 10",
+        max(lags),
+        target=1,
+        unit="s",
+    )
+
+
 def restore(bench):
     stream = (
         {"id": index, **x, "label": y}
@@ -201,5 +226,6 @@ def rows(folder):
         yield from scaling(bench, name)
         for client in CLIENTS:
             yield from latency(bench, client)
+        yield from sharing(bench)
         yield from restore(bench)
         del bench.producer  # or it reports the broker's going

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from streamnb import Model
 
@@ -25,6 +25,7 @@ from .monitor import Monitor
 from .replica import Replica, open_replica
 from .tenure import Post, Tenure
 
+T = TypeVar("T")
 log = logging.getLogger("streamnb")
 PATIENCE = {Interrupted: 600.0, MissingTopicError: 10.0}
 """Seconds of nothing but such failures after which a worker gives up."""
@@ -87,8 +88,8 @@ class Worker:
             self._replicas.append(resources.enter_context(closing(followed)))
             self._insist(followed.catch_up)
             options = options_following(followed, options, deployment.follow)
-        group = Group(cluster, deployment, options, self._wait)
-        replica = Replica(cluster, group.model_log, self._wait)
+        group = self._insist(lambda: Group(cluster, deployment, options, self._wait))
+        replica = self._insist(lambda: Replica(cluster, group.model_log, self._wait))
         self._replicas.append(resources.enter_context(closing(replica)))
         self._insist(lambda: group.join(replica, seed if deployment.learn else None))
         from_file = Runner(seed) if seed and not (deployment.learn or deployment.follow) else None
@@ -98,7 +99,8 @@ class Worker:
 
         Step(runner().model, options, group.has_late_labels)  # refuses what can't go together
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
-        member = resources.enter_context(closing(cluster.member(deployment.group, group.inputs)))
+        member = self._insist(lambda: cluster.member(deployment.group, group.inputs))
+        resources.enter_context(closing(member))
         journals = Journals(cluster, group.journal, group.inputs, options, self._wait)
         return Post(group, member, replica, journals, self.monitor, runner, self._now)
 
@@ -176,10 +178,12 @@ class Worker:
             return False
         return True
 
-    def _insist(self, action: Callable[[], object]) -> None:
-        while not self._attempt(action):
+    def _insist(self, action: Callable[[], T]) -> T:
+        results: list[T] = []
+        while not self._attempt(lambda: results.append(action())):
             self._wait()
         self._failing_since.clear()
+        return results[0]
 
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""

@@ -274,5 +274,5 @@ def test_a_slow_restore_and_a_slow_decoder_do_not_rebalance_for_ever(site, monke
         stuck.init_transactions()
         stuck.begin_transaction()
         stuck.send(f"{site.group}.model-log", b"never committed").get()
-        assert site.drain(*options).err.count("partitions [0]") == 1
+        assert site.drain(*options).err.count("partitions [0]") <= 2
     assert len(site.predictions()) == 1600

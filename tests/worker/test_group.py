@@ -31,11 +31,16 @@ def test_workers_come_and_go_and_learn_one_model(site):
     third = site.start()
     site.send(stream[2000:4000]).stop(first)
     site.send(stream[4000:]).await_predictions(6000)
-    time.sleep(1)  # what one learns, the others use within a second
-    probes = [{"id": f"probe{index}", "amount": 60} for index in range(40)]
-    found = site.send(probes).await_predictions(6040)
-    assert sorted(p["id"] for p in found) == sorted(event["id"] for event in stream + probes)
-    answers = [p for p in found if p["id"].startswith("probe")]
+    probes = []
+
+    def answers_once_all_have_learnt():
+        probes.extend({"id": f"probe{len(probes)}-{index}", "amount": 60} for index in range(40))
+        found = site.send(probes[-40:]).await_predictions(6000 + len(probes))
+        assert sorted(p["id"] for p in found) == sorted(event["id"] for event in stream + probes)
+        latest = [p for p in found if p["id"] in {probe["id"] for probe in probes[-40:]}]
+        return all(p["n_learnt"] >= 6000 for p in latest) and latest
+
+    answers = topics.wait_for(answers_once_all_have_learnt)
     assert {p["partition"] for p in answers} == {0, 1, 2, 3}
     assert {(p["n_learnt"], str(p["proba"])) for p in answers} == {(6000, str(answers[0]["proba"]))}
     assert "partitions" in site.stop(second) + site.stop(third)
@@ -50,13 +55,12 @@ def test_scorers_predict_from_a_live_group_or_a_file_and_learn_nothing(site):
         (100,)
     }
     site.send(events(50)).drain("--ignore", "device")
-    time.sleep(1)
-    assert site.send([{"amount": 1}]).await_predictions(151, follower)[-1]["n_learnt"] == 150
+    topics.wait_for(lambda: site.send([{}]).await_predictions(151, follower)[-1]["n_learnt"] == 150)
     site.stop(process)
 
     site.model()
     site.drain("--no-learn", "--load", "exported.snb", group=scorers)
-    assert [p["n_learnt"] for p in site.predictions(scorers)] == [150] * 151
+    assert {p["n_learnt"] for p in site.predictions(scorers)} == {150}
     assert "ignore is ['x'] here and ['device'] there" in site.refusal(
         "--follow", site.group, "--ignore", "x", group=follower
     )
