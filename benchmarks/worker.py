@@ -193,6 +193,7 @@ def sharing(bench):
                 bench.producer.produce(topic, "{}", partition=1)
                 known = json.loads(consumer.poll().value())["n_learnt"]
             lags.append(time.monotonic() - start)
+        bench.producer.flush()
     yield Row(
         "sharing",
         "from one worker's label to another's prediction, the worst of 10",
