@@ -8,10 +8,12 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import tempfile
 import time
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 from streamnb import load
 from tests.support import topics
@@ -22,6 +24,16 @@ from tests.support.site import Site
 from tests.support.streams import events
 
 FAULTS = ["SIGKILL", "SIGSTOP", "broker restart", "add a worker", "remove a worker"]
+
+
+def await_exit(worker):
+    try:
+        worker.wait(60)
+    except subprocess.TimeoutExpired:
+        worker.send_signal(signal.SIGABRT)  # so that it logs where it is stuck
+        worker.wait()
+        print(Path("workers.log").read_text()[-5000:])
+        raise
 
 
 class Storm:
@@ -37,7 +49,9 @@ class Storm:
             *self.options, "--checkpoint-every", "5s", "--client", self.random.choice(self.clients)
         )
         with open("workers.log", "ab") as log:
-            self.workers.append(spawn(*command, stderr=log))
+            self.workers.append(
+                spawn(*command, stderr=log, env=os.environ | {"PYTHONFAULTHANDLER": "1"})
+            )
         self.site.processes.append(self.workers[-1])
 
     def feed(self, size):
@@ -76,7 +90,7 @@ class Storm:
             self.add_worker()
         else:
             victim.send_signal(signal.SIGKILL if fault == "SIGKILL" else signal.SIGTERM)
-            victim.wait(60)
+            await_exit(victim)
             self.workers.remove(victim)
         for worker in [worker for worker in self.workers if worker.poll() is not None]:
             # Only one that found no broker as it started may have given up.
@@ -103,7 +117,7 @@ class Storm:
         self.send_labels(self.held)
         for worker in self.workers:
             worker.terminate()
-            worker.wait(60)
+            await_exit(worker)
         self.site.drain(*self.options)
 
     def check(self):

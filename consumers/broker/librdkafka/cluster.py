@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from itertools import starmap
 from typing import Any
@@ -11,13 +12,14 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
-from ..interface import Edge, Partition, Topic
+from ..interface import Edge, Interrupted, Partition, Topic
 from ..properties import Properties
+from .closing import close_or_abandon
 from .failures import failure, translated
 from .reading import Member, Reader
 from .writing import Writer
 
-_WAIT = 5
+_WAIT, _LONGEST_WAIT = 5, 15
 _COMMON = {
     "client.id": "streamnb",
     "reconnect.backoff.max.ms": 1000,
@@ -56,8 +58,8 @@ class LibrdkafkaCluster:
             admin.AdminClient,
             {"error_cb": lambda error: troubles.append(error) if len(troubles) < 20 else None},
         )
-        with suppress(KafkaException):
-            self._admin.describe_cluster(request_timeout=_WAIT).result()
+        with suppress(KafkaException, TimeoutError):
+            self._admin.describe_cluster(request_timeout=_WAIT).result(2 * _WAIT)
             return
         self._admin.poll(0)
         causes = [error for error in troubles if error.code() != KafkaError._ALL_BROKERS_DOWN]
@@ -72,6 +74,9 @@ class LibrdkafkaCluster:
     def _answers(
         self, doing: str, futures: Mapping[Any, Any], absent: int | None = None
     ) -> dict[Any, Any]:
+        # The client's own timeout isn't relied on: a lost request would block the worker for ever.
+        if wait(futures.values(), _LONGEST_WAIT + 1).not_done:
+            raise Interrupted(f"{doing}: no answer in {_LONGEST_WAIT} s")
         answers = {}
         for question, future in futures.items():
             if (error := future.exception()) is None:
@@ -90,7 +95,7 @@ class LibrdkafkaCluster:
 
     def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         asked = self._admin.create_topics(
-            [admin.NewTopic(name, partitions, config=dict(config))], request_timeout=3 * _WAIT
+            [admin.NewTopic(name, partitions, config=dict(config))], request_timeout=_LONGEST_WAIT
         )
         self._answers("creating topic", asked, KafkaError.TOPIC_ALREADY_EXISTS)
         deadline = time.monotonic() + _WAIT
@@ -168,7 +173,7 @@ class LibrdkafkaCluster:
         )
 
     def close(self) -> None:
-        del self._admin
+        close_or_abandon(lambda: delattr(self, "_admin"))
 
 
 def _uuid(topic_id: Any) -> str:

@@ -1,6 +1,5 @@
 """Readers, and members of a group."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from ...records import Records
 from ..interface import Assignment, OutOfRangeError, Partition
+from .closing import close_or_abandon
 from .failures import failure, translated
 
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -85,6 +85,9 @@ class Reader:
         )
 
     def close(self) -> None:
+        close_or_abandon(self._close)
+
+    def _close(self) -> None:
         with suppress(KafkaException):
             self._consumer.close()
 
@@ -135,13 +138,7 @@ class Member(Reader):
             raise failure("reading the group's offsets", error.args[0]) from None
         return True
 
-    def close(self) -> None:
-        # Leaving waits for a broker that may be away.
-        leaving = threading.Thread(target=self._leave, daemon=True)
-        leaving.start()
-        leaving.join(3)
-
-    def _leave(self) -> None:
+    def _close(self) -> None:
         with suppress(KafkaException):
             self._in_group.close()
-        super().close()
+        super()._close()

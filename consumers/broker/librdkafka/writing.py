@@ -7,6 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaException, TopicPartition
 
 from ..interface import MARK, Assignment, Interrupted, Partition
+from .closing import close_or_abandon
 from .failures import failure, translated
 
 
@@ -71,6 +72,9 @@ class Writer:
             raise failure("writing", self._errors[0])
 
     def close(self) -> None:
+        close_or_abandon(self._close)
+
+    def _close(self) -> None:
         with suppress(KafkaException):
             self._producer.purge(blocking=False)
             if self._is_transactional:  # so that readers needn't wait for its timeout
