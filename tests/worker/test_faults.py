@@ -2,7 +2,7 @@
 
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import confluent_kafka
@@ -19,6 +19,20 @@ from streamnb_consumers.working.replica import current_model
 from tests.support import topics
 from tests.support.commands import streamnb
 from tests.support.streams import events
+
+
+@contextmanager
+def open_transaction(site, timeout_ms):
+    """Leaves an uncommitted record in the model log, as a stalled worker would."""
+    with KafkaProducer(
+        bootstrap_servers=site.address,
+        transactional_id=site.group,
+        transaction_timeout_ms=timeout_ms,
+    ) as stuck:
+        stuck.init_transactions()
+        stuck.begin_transaction()
+        stuck.send(f"{site.group}.model-log", b"never committed").get()
+        yield stuck
 
 
 def lesson(site, start, stop, partition=0):
@@ -57,12 +71,7 @@ def test_a_restore_waits_for_lessons_hidden_behind_an_open_transaction(site, clu
 def test_others_keep_predicting_while_a_dead_workers_transaction_is_open(site):
     site.create()
     worker = site.start()
-    with KafkaProducer(
-        bootstrap_servers=site.address, transactional_id=site.group, transaction_timeout_ms=120_000
-    ) as stuck:
-        stuck.init_transactions()
-        stuck.begin_transaction()
-        stuck.send(f"{site.group}.model-log", b"never committed").get()
+    with open_transaction(site, timeout_ms=120_000) as stuck:
         site.send(events(50)).await_predictions(50)
         stuck.abort_transaction()
     site.stop(worker)
@@ -268,11 +277,6 @@ def test_a_slow_restore_and_a_slow_decoder_do_not_rebalance_for_ever(site, monke
     options = ["--decoder", "slow:decode", "-X", "max.poll.interval.ms=3000"]
     site.create().drain(*options)
     site.send(events(1600))
-    with KafkaProducer(
-        bootstrap_servers=site.address, transactional_id=site.group, transaction_timeout_ms=6000
-    ) as stuck:
-        stuck.init_transactions()
-        stuck.begin_transaction()
-        stuck.send(f"{site.group}.model-log", b"never committed").get()
+    with open_transaction(site, timeout_ms=6000):
         assert site.drain(*options).err.count("partitions [0]") <= 2
     assert len(site.predictions()) == 1600
