@@ -21,7 +21,7 @@ def blocks_of(page):
     )
 
 
-@pytest.mark.parametrize("page", filter(blocks_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
 def test_the_commands_and_code_run(page, here, request):
     shutil.copytree(ROOT / "examples", "examples")
     environment = os.environ | {

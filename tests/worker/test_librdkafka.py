@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamnb_consumers.broker.interface import Interrupted
-from streamnb_consumers.broker.librdkafka import closing
+from streamnb_consumers.broker import deadlines
+from streamnb_consumers.broker.interface import Assignment, Interrupted
 from streamnb_consumers.broker.librdkafka import cluster as adapter
-from streamnb_consumers.broker.librdkafka.writing import Writer
+from streamnb_consumers.broker.librdkafka import writing
 
 
 @pytest.fixture
@@ -25,10 +25,25 @@ def test_a_lost_admin_request_can_be_retried(cluster, monkeypatch):
         cluster.offsets([("events", 0)], "end")
 
 
+def test_offsets_that_are_never_acknowledged_can_be_retried(monkeypatch):
+    released = threading.Event()
+    stuck = SimpleNamespace(
+        init_transactions=lambda _: None,
+        flush=lambda _: 0,
+        send_offsets_to_transaction=lambda *_: released.wait(30),
+    )
+    writer = writing.Writer(lambda _: stuck, 10)
+    monkeypatch.setattr(writing, "_SPARE_SECONDS", 0)
+    monkeypatch.setattr(writer, "_patience", 0.05)
+    with pytest.raises(Interrupted, match="sending offsets: no answer"):
+        writer.send_offsets({("events", 0): 1}, Assignment([], None))
+    released.set()
+
+
 def test_a_writer_that_will_not_close_is_abandoned(monkeypatch):
     released, finished = threading.Event(), threading.Event()
     stuck = SimpleNamespace(purge=lambda **_: (released.wait(30), finished.set()))
-    monkeypatch.setattr(closing, "_PATIENCE", 0.05)
-    Writer(lambda _: stuck, None).close()
+    monkeypatch.setattr(deadlines, "CLOSING_SECONDS", 0.05)
+    writing.Writer(lambda _: stuck, None).close()
     assert not finished.is_set()
     released.set()

@@ -12,9 +12,10 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from ...errors import StreamError, UsageError
+from ..deadlines import close_or_abandon
 from ..interface import Edge, Interrupted, Partition, Topic
 from ..properties import Properties
-from .failures import WAIT_MS, FirstFailure, translated, within
+from .failures import WAIT_MS, FirstFailure, answer, translated
 from .reading import Member, Reader
 from .writing import Writer
 
@@ -77,7 +78,7 @@ class KafkaPythonCluster:
         return client
 
     def _ask(self, doing: str, call: Callable[[], Any]) -> Any:
-        return within(WAIT_MS / 1000, doing, call)
+        return answer(WAIT_MS / 1000, doing, call)
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         found = {}
@@ -162,5 +163,4 @@ class KafkaPythonCluster:
         return Writer(self._client(kafka.KafkaProducer, _PRODUCER | settings), timeout)
 
     def close(self) -> None:
-        with suppress(StreamError):
-            within(1, "closing", self._admin.close)
+        close_or_abandon(self._admin.close)

@@ -1,15 +1,14 @@
 """The client's errors, sorted into those that a retry may mend and those it won't."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
 from kafka import errors
 
 from ...errors import StreamError
+from ..deadlines import within
 from ..interface import Interrupted, OutOfRangeError
 
 WAIT_MS = 5000
@@ -50,23 +49,9 @@ def translated(doing: str) -> Iterator[None]:
         ) from None
 
 
-def within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
-    """Some of kafka-python's calls have no timeout, so they run in a thread that can be left."""
-    result: Future[Any] = Future()
-
-    def attempt() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:  # noqa: BLE001 (raised again below)
-            result.set_exception(error)
-
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not result.done():
-        raise Interrupted(f"{doing}: no answer in {seconds:g} s")
+def answer(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
     with translated(doing):
-        return result.result()
+        return within(seconds, doing, call)
 
 
 class FirstFailure(logging.Handler):

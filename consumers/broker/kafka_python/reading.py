@@ -10,10 +10,10 @@ import kafka
 from kafka import TopicPartition, errors
 from kafka.record.default_records import DefaultRecordBatch
 
-from ...errors import StreamError
 from ...records import Records
+from ..deadlines import close_or_abandon
 from ..interface import Assignment, Interrupted, Partition
-from .failures import WAIT_MS, translated, within
+from .failures import WAIT_MS, translated
 
 
 class _LenientBytes(bytearray):
@@ -62,8 +62,7 @@ class Reader:
         self._consumer.pause(*paused)
 
     def close(self) -> None:
-        with suppress(StreamError):
-            within(2, "closing", lambda: self._consumer.close(autocommit=False, timeout_ms=1000))
+        close_or_abandon(lambda: self._consumer.close(autocommit=False, timeout_ms=1000))
 
 
 def _by_column(records: list[Any]) -> Records:

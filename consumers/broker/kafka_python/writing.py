@@ -8,8 +8,9 @@ from kafka import TopicPartition, errors
 from kafka.structs import OffsetAndMetadata
 
 from ...errors import StreamError
+from ..deadlines import close_or_abandon
 from ..interface import MARK, Assignment, Interrupted, Partition
-from .failures import translated, within
+from .failures import answer, translated
 
 
 class Writer:
@@ -19,7 +20,7 @@ class Writer:
         self._unacknowledged: list[Any] = []
         if self._is_transactional:
             try:
-                within(self._patience, "starting transactions", producer.init_transactions)
+                answer(self._patience, "starting transactions", producer.init_transactions)
             except StreamError:
                 self.close()
                 raise
@@ -53,7 +54,7 @@ class Writer:
             TopicPartition(*p): OffsetAndMetadata(offset, MARK, -1) for p, offset in offsets.items()
         }
         send = self._producer.send_offsets_to_transaction
-        within(self._patience, "sending offsets", lambda: send(named, assignment.generation))
+        answer(self._patience, "sending offsets", lambda: send(named, assignment.generation))
 
     def commit(self) -> None:
         def finish() -> None:
@@ -65,20 +66,19 @@ class Writer:
                 self._producer.commit_transaction()
 
         sent, self._unacknowledged = self._unacknowledged, []
-        within(self._patience if self._is_transactional else 30, "committing", finish)
+        answer(self._patience if self._is_transactional else 30, "committing", finish)
 
     def close(self) -> None:
         def finish() -> None:
             if self._is_transactional:
                 with suppress(StreamError):  # so that readers needn't wait for its timeout
-                    within(1, "aborting", self._producer.abort_transaction)
+                    answer(1, "aborting", self._producer.abort_transaction)
             try:
                 self._producer.close(timeout=0.5)
             except errors.KafkaTimeoutError:  # it gives up before it has stopped its thread
                 self._producer._sender.force_close()
 
-        with suppress(StreamError):
-            within(3, "closing", finish)
+        close_or_abandon(finish)
 
 
 def _no_nulls(headers: Sequence[tuple[str, bytes | None]]) -> list[tuple[str, bytes]]:

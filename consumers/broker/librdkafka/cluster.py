@@ -12,9 +12,9 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
 
+from ..deadlines import close_or_abandon
 from ..interface import Edge, Interrupted, Partition, Topic
 from ..properties import Properties
-from .closing import close_or_abandon
 from .failures import failure, translated
 from .reading import Member, Reader
 from .writing import Writer

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from itertools import starmap
 from typing import Any
 
@@ -10,8 +9,8 @@ import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from ...records import Records
+from ..deadlines import close_or_abandon
 from ..interface import Assignment, OutOfRangeError, Partition
-from .closing import close_or_abandon
 from .failures import failure, translated
 
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -85,11 +84,7 @@ class Reader:
         )
 
     def close(self) -> None:
-        close_or_abandon(self._close)
-
-    def _close(self) -> None:
-        with suppress(KafkaException):
-            self._consumer.close()
+        close_or_abandon(self._consumer.close)
 
 
 def _headers(message: Any) -> Any:
@@ -138,7 +133,6 @@ class Member(Reader):
             raise failure("reading the group's offsets", error.args[0]) from None
         return True
 
-    def _close(self) -> None:
-        with suppress(KafkaException):
-            self._in_group.close()
-        super()._close()
+    def close(self) -> None:
+        close_or_abandon(self._in_group.close)
+        super().close()

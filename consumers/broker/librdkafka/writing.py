@@ -6,9 +6,11 @@ from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from ..deadlines import close_or_abandon, within
 from ..interface import MARK, Assignment, Interrupted, Partition
-from .closing import close_or_abandon
 from .failures import failure, translated
+
+_SPARE_SECONDS = 2.0
 
 
 class Writer:
@@ -21,17 +23,18 @@ class Writer:
             {} if transaction_timeout else {"on_delivery": lambda error, _: errors.append(error)}
         )
         self._errors, self._producer = errors, make(reports)
-        self._is_transactional, self._patience = (
-            bool(transaction_timeout),
-            (transaction_timeout or 25) + 5,
-        )
+        self._is_transactional = bool(transaction_timeout)
+        self._patience = (transaction_timeout or 25) + _SPARE_SECONDS
         if self._is_transactional:
-            with translated("starting transactions"):
-                self._producer.init_transactions(self._patience)
+            self._ask("starting transactions", self._producer.init_transactions, self._patience)
+
+    def _ask(self, doing: str, call: Callable[..., Any], *arguments: Any) -> None:
+        """`send_offsets_to_transaction` ignores its timeout once the coordinator has gone."""
+        with translated(doing):
+            within(self._patience + _SPARE_SECONDS, doing, lambda: call(*arguments))
 
     def begin(self) -> None:
-        with translated("beginning a transaction"):
-            self._producer.begin_transaction()
+        self._ask("beginning a transaction", self._producer.begin_transaction)
 
     def send(self, messages: Sequence[Any]) -> None:
         produce = self._producer.produce
@@ -53,21 +56,19 @@ class Writer:
         positions = [
             TopicPartition(*partition, offset, MARK) for partition, offset in offsets.items()
         ]
-        with translated("sending offsets"):
-            self._flush()
-            self._producer.send_offsets_to_transaction(
-                positions, assignment.generation, self._patience
-            )
+        self._flush()
+        send = self._producer.send_offsets_to_transaction
+        self._ask("sending offsets", send, positions, assignment.generation, self._patience)
 
     def commit(self) -> None:
-        with translated("committing"):
-            self._flush()
-            if self._is_transactional:
-                self._producer.commit_transaction(self._patience)
+        self._flush()
+        if self._is_transactional:
+            self._ask("committing", self._producer.commit_transaction, self._patience)
 
     def _flush(self) -> None:
-        if self._producer.flush(self._patience):
-            raise Interrupted(f"writing: no answer in {self._patience:g} s")
+        with translated("writing"):
+            if self._producer.flush(self._patience):
+                raise Interrupted(f"writing: no answer in {self._patience:g} s")
         if self._errors:
             raise failure("writing", self._errors[0])
 
