@@ -1,6 +1,6 @@
 """What a model refuses, so that no input can exhaust time or memory."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 LONGEST_NAME = 1000
 # Squares of numbers this large still sum to a finite variance.
@@ -31,7 +31,7 @@ class Limits:
     """Largest learnt number, count or weight."""
 
     def __post_init__(self) -> None:
-        for name, limit in asdict(self).items():
+        for name, limit in vars(self).items():
             kind, highest = (int, 2**31 - 1)
             if name == "magnitude":
                 kind, highest = (int, float), LARGEST_MAGNITUDE  # type: ignore[assignment]

@@ -61,7 +61,8 @@ def _plain(value: Any) -> object:
     raise TypeError(f"a {type(value).__name__} is not a category, a number or a text")
 
 
-pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number")
+pack, pack_into = _ENCODER.encode, _ENCODER.encode_into
 
 
 def pack_event(event: object, widen: Callable[[int], object] = float) -> bytes:
@@ -143,7 +144,7 @@ class Unpacker:
 
 
 @inlined
-def unpack(batch: Batch, reading: Reading, packed: bytes, n_rows: int) -> bool:
+def unpack(batch: Batch, reading: Reading, packed: bytes | bytearray, n_rows: int) -> bool:
     """Fill `batch`, or return False if it is too small."""
     if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
         return False

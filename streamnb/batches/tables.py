@@ -1,7 +1,9 @@
 """Arrays, sparse matrices and frames become a batch, and answers go back in the caller's kind."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import count
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -22,8 +24,8 @@ class Table:
     """What a caller passed as `X`. The columns of an array are named 0, 1, 2 and so on."""
 
     def __init__(self, X: Any) -> None:
-        is_matrix = isinstance(X, np.ndarray) or _is_sparse(X)
-        frame = None if is_matrix else nw.from_native(X, eager_only=True, pass_through=True)
+        is_plain = isinstance(X, np.ndarray | list) or _is_sparse(X)
+        frame = None if is_plain else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
         self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
         if not (self._frame is not None or self._is_events or _is_sparse(X)):
@@ -43,7 +45,8 @@ class Table:
         """The whole table as floats, if it holds nothing else."""
         X, frame = self._X, self._frame
         if frame is not None:
-            is_plain = all(kind.is_float() or kind.is_integer() for kind in frame.schema.dtypes())
+            kinds = (column.dtype for column in frame.iter_columns())
+            is_plain = all(kind.is_float() or kind.is_integer() for kind in kinds)
             X = (
                 frame.to_numpy()
                 if is_plain and frame.columns and not hasattr(X, "sparse")
@@ -188,8 +191,10 @@ def _columns_batch(names: Sequence[Hashable], columns: list[Any], n_rows: int) -
 
 
 def _numbers_of(column: nw.Series[Any]) -> Array | None:
-    whole = column.dtype.is_integer() or column.dtype == nw.Boolean
-    usable = column.dtype.is_float() or (whole and not column.null_count())
+    kind = column.dtype
+    usable = kind.is_float() or (
+        (kind.is_integer() or kind.is_boolean()) and not column.null_count()
+    )
     return column.to_numpy() if usable else None
 
 
@@ -209,7 +214,8 @@ def _dictionary_encoded(column: Any) -> tuple[Array, list[object]] | None:
     strings = [] if encoded is None else encoded.dictionary.to_pylist()
     if encoded is None or not all(type(string) is str for string in strings):
         return None
-    return encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), strings
+    codes = encoded.indices
+    return (codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes).to_numpy(), strings
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Hashable]]:
@@ -223,8 +229,13 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Hashable]]:
         return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     labels = to_list(y)
     try:
-        distinct = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+        return numbered(labels)
     except TypeError:
         row = next(row for row, label in enumerate(labels) if not isinstance(label, Hashable))
         refuse_row(row, f"a label must be hashable, got {quote(labels[row])}")
-    return np.fromiter(map(distinct.__getitem__, labels), np.intp, n_rows), list(distinct)
+
+
+def numbered(items: Sequence[Hashable], first: Sequence[Hashable] = ()) -> tuple[Array, list[Any]]:
+    """Each item's index among the distinct items, and those: `first`, then any others."""
+    index = defaultdict(count(len(first)).__next__, zip(first, count()))
+    return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)

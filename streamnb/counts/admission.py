@@ -187,7 +187,9 @@ class Admission:
             return "it can't settle a kind"
         is_number = batch.word[cell] != BOOLEAN and not math.isnan(batch.number[cell])
         inferred = NUMERIC if is_number else CATEGORICAL
-        store.add_feature(name, atom["key"], inferred if kind is None else kind, kind is not None)
+        store.add_features(
+            [name], atom["key"], inferred if kind is None else kind, kind is not None
+        )
         return ""
 
     def _add_class(self, row: int, code: int) -> str:
@@ -195,7 +197,7 @@ class Admission:
         if label not in self.store.class_index:
             if len(self.store.class_index) >= self.schema.limits.classes:
                 return over_limit(self.schema.limits, "classes", f"label {quote(label)} is new")
-            self.store.add_class(label)
+            self.store.add_classes([label])
         labels = self.batch.rows["label"][row:]
         labels[labels == code] = self.store.class_index[label]
         return ""

@@ -12,16 +12,13 @@ from streamnb.limits import Limits, over_limit
 def merge(store: Store, other: Store, limits: Limits) -> tuple[Array, Array]:
     """Returns where each of the other's features and classes now is."""
     _check(store, other, limits)
-    for label in other.class_index:
-        if label not in store.class_index:
-            store.add_class(label)
-    for name, feature in zip(other.names, other.used()["features"], strict=True):
-        if name not in store.names:
-            store.add_feature(name, feature["key"], feature["kind"], feature["declared"])
+    classes = np.array(store.add_classes(other.class_index), np.intp)
+    new = {name: index for name, index in other.names.items() if name not in store.names}
+    theirs = other.counts.features[list(new.values())]
+    store.add_features(list(new), theirs["key"], theirs["kind"], theirs["declared"])
     store.state["n_classes"] = len(store.class_index)
     store.state["n_learnt"] += other.state["n_learnt"]
     features = np.array([store.names[name] for name in other.names], np.intp)
-    classes = np.array([store.class_index[label] for label in other.class_index], np.intp)
     store.counts.by_class[0, classes] += other.used()["by_class"][0]
     _merge_features(store, other, features, classes)
     _merge_values(store, other, features, classes)

@@ -1,6 +1,6 @@
 """The owner of a model's arrays: it grows them, and copies them out and in."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ class Store:
             np.zeros((planes.own_rows + 4, planes.own_columns)),
         )
         if self.state["pooled"]:
-            self.add_feature(None, 0, CATEGORICAL, declared=False)  # the POOL
+            self.add_features([None], 0, CATEGORICAL, declared=False)  # the POOL
 
     def used(self) -> dict[str, Array]:
         """Views of the parts of the arrays that hold something."""
@@ -97,20 +97,23 @@ class Store:
         if value_table is not old.values:
             self.index_values()
 
-    def add_class(self, label: Hashable) -> int:
-        """Give `label` a column. It counts as a class once a kernel has learnt a row of it."""
-        index = self.class_index[label] = len(self.class_index)
-        self.reserve(classes=index + 1)
-        return index
+    def add_classes(self, labels: Iterable[Hashable]) -> list[int]:
+        """Each label's column. A new one counts as a class once a kernel has learnt a row of it."""
+        columns = [self.class_index.setdefault(label, len(self.class_index)) for label in labels]
+        self.reserve(classes=len(self.class_index))
+        return columns
 
-    def add_feature(self, name: Hashable, key: int, kind: int, declared: bool) -> None:
-        index = self.names[name] = len(self.names)
-        if index == len(self.counts.features):
-            self.reserve(features=index + 1)
-        self.counts.features[index] = (key, 0, 0, 0, 0, 0.0, 0.0, 0.0, kind, declared)
-        self.state["n_features"] = index + 1
-        self.has_text |= kind == PROSE
-        enter(self.counts.feature_index, self.counts.features, index, index + 1)
+    def add_features(self, names: Sequence[Hashable], key: Any, kind: Any, declared: Any) -> None:
+        """Give new names their rows. Each other argument is one value, or one for each name."""
+        first, stop = len(self.names), len(self.names) + len(names)
+        if stop > len(self.counts.features):
+            self.reserve(features=stop)
+        added = self.counts.features[first:stop]
+        added["key"], added["kind"], added["declared"] = key, kind, declared
+        self.names.update(zip(names, range(first, stop), strict=True))
+        self.state["n_features"] = stop
+        self.has_text |= PROSE in added["kind"].tolist()
+        enter(self.counts.feature_index, self.counts.features, first, stop)
 
     def drop_features(self, keep: int) -> None:
         """Take back the features added last, before anything was learnt of them."""

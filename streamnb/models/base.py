@@ -10,7 +10,7 @@ from river import base
 
 from streamnb import model_file
 from streamnb.batches.layout import UNLABELLED, Array, Batch
-from streamnb.batches.packed import PACKING_ERRORS, as_list, pack, pack_event
+from streamnb.batches.packed import PACKING_ERRORS, as_list, pack_event, pack_into
 from streamnb.batches.tables import Table
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
@@ -63,7 +63,8 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                if engine.one(pack(x), engine.store.class_index[y], float(+w)) >= 0:
+                pack_into(x, engine.event)
+                if engine.one(engine.event, engine.store.class_index[y], float(+w)) >= 0:
                     return
             except (KeyError, *PACKING_ERRORS):
                 pass
@@ -76,7 +77,8 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                n_classes = engine.one(pack(x), UNLABELLED, 1.0)
+                pack_into(x, engine.event)
+                n_classes = engine.one(engine.event, UNLABELLED, 1.0)
             except PACKING_ERRORS:
                 n_classes = -1
             if n_classes == 2:  # the usual case, in a third of the time
@@ -185,12 +187,12 @@ class Model(base.Classifier):
     @property
     def feature_counts(self) -> Mapping[Any, Any]:
         """`[feature][value][class]`; in the three models of token counts, `[token][class]`."""
-        return self.engine.view(views.value_counts)
+        return self.engine.kept("counts", lambda: views.value_counts(self.engine.store))
 
     @property
     def feature_moments(self) -> Mapping[Any, Mapping[Label, views.Moments]]:
         """`[feature][class]` is the weight, mean and population variance of a numeric feature."""
-        return self.engine.view(views.moments)
+        return self.engine.kept("moments", lambda: views.moments(self.engine.store))
 
     def describe_features(self) -> dict[Hashable, views.Feature]:
         return views.features(self.engine.store)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from types import MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from streamnb.counts.terms import CURSOR, TERM, Scratch, enter_row
 from streamnb.counts.tokens import fold_table
 from streamnb.models.kernels import NOTHING, PROBABILITIES, SCRATCH_FULL, Kernels
 from streamnb.models.tally import TALLY_ROWS
+from streamnb.pinning import pin
 
 T = TypeVar("T")
 
@@ -80,7 +81,9 @@ class Engine:
             np.zeros((TALLY_ROWS, 0)),
             np.zeros(0),
         )
-        self._views: dict[object, tuple[int, object]] = {}
+        self.event = bytearray()
+        """Where one event is packed, which spares an allocation."""
+        self._kept: dict[str, tuple[object, object]] = {}
         self.fit_scratch()
 
     def fit_scratch(self) -> None:
@@ -95,14 +98,14 @@ class Engine:
         if store.has_text and not len(scratch.folds):
             scratch = scratch._replace(folds=fold_table())
         self.scratch = scratch
-        self.one: Callable[[bytes, int, float], int] = self._bind_one
+        self.one: Callable[[bytearray, int, float], int] = self._bind_one
 
-    def _bind_one(self, packed: bytes, label: int, weight: float) -> int:
+    def _bind_one(self, packed: bytearray, label: int, weight: float) -> int:
         """`one` is the kernel for one event, with its arrays bound until Python replaces any."""
         kernel, unpack = self.maths.kernels.one, self.unpack
-        arrays = (self.store.counts, self.scratch, unpack.buffers, unpack.reading, self._out)
-        result = kernel.call(*arrays, packed, label, weight)
-        self.one = partial(kernel.call, *arrays)
+        arrays = pin((self.store.counts, self.scratch, unpack.buffers, unpack.reading, self._out))
+        result = kernel.call(arrays, packed, label, weight)
+        self.one = MethodType(kernel.call, arrays)
         return result
 
     def restore(self, exported: dict[str, Any]) -> None:
@@ -122,14 +125,13 @@ class Engine:
         self.one = self._bind_one
         return self.unpack(packed, n_rows)
 
-    def view(self, build: Callable[[Store], T]) -> T:
-        """`build(store)`, kept until the model next learns, so that indexing a view is cheap."""
+    def kept(self, name: str, work_out: Callable[[], T], given: object = None) -> T:
+        """`work_out()`, kept until the model next learns or `given` changes."""
         with self.lock:
-            n_learnt, view = self._views.get(build, (-1, None))
-            if n_learnt != self.store.state["n_learnt"]:
-                view = build(self.store)
-                self._views[build] = self.store.state["n_learnt"], view
-            return cast(T, view)
+            now = self.store.state["n_learnt"], given
+            if name not in self._kept or self._kept[name][0] != now:
+                self._kept[name] = now, work_out()
+            return cast(T, self._kept[name][1])
 
     def process(
         self,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from streamnb.batches.layout import UNLABELLED, Array, Batch, Record
-from streamnb.batches.packed import Reading, unpack
+from streamnb.batches.packed import unpack
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts.admission import DONE, inspect_rows
 from streamnb.counts.eviction import must_evict
@@ -12,6 +12,7 @@ from streamnb.counts.layout import Counts, fade
 from streamnb.counts.terms import Scratch, enter_values, gather
 from streamnb.models.likelihoods import count_terms, independent_evidence, smoothed_prior
 from streamnb.models.tally import LOGS, PRIOR, PRODUCT, credit, softmax
+from streamnb.pinning import Pin, content_of
 
 # What a kernel writes for each row.
 NOTHING, PROBABILITIES, JOINT = range(3)
@@ -100,23 +101,14 @@ class Kernels:
                     learn(counts, terms, scratch, row.label, row.weight)
             return DONE, span[2]
 
-        def one(
-            counts: Counts,
-            scratch: Scratch,
-            batch: Batch,
-            reading: Reading,
-            out: Array,
-            packed: bytes,
-            label: int,
-            weight: float,
-        ) -> int:
+        def one(arrays: Pin, packed: bytearray, label: int, weight: float) -> int:
             """Learn or predict one event in a single call, and return the number of classes.
 
             Returns -1, having changed nothing, if the event needs anything from Python.
             """
-            if (packed[0] & 0xF0 != 0x80 and packed[0] < 0xDE) or not unpack(
-                batch, reading, packed, 1
-            ):
+            counts, scratch, batch, reading, out = content_of(arrays)
+            is_object = packed[0] & 0xF0 == 0x80 or packed[0] >= 0xDE
+            if not (is_object and unpack(batch, reading, packed, 1)):
                 return -1
             batch.rows[0].label, batch.rows[0].weight = label, weight
             if inspect_rows(counts, batch, 0, 1)[0] != DONE:

@@ -21,7 +21,7 @@ def predict(engine: Engine, table: Table, wanted: int) -> tuple[Array, list[Any]
         if values is None:
             values = _general(engine, table, wanted)
         elif wanted == PROBABILITIES:
-            matrices.to_probabilities.call(values)
+            matrices.to_probabilities(values)
         return _sorted(engine, values)
 
 

@@ -6,6 +6,7 @@ None or False, having changed nothing, for any input that needs the general loop
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,16 @@ from streamnb.batches.layout import Array
 from streamnb.batches.tables import spelled_names
 from streamnb.compiling import Kernel
 from streamnb.counts.eviction import must_evict
+from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, POOL, VARIANCE, WEIGHT, Counts, blend
 from streamnb.limits import LONGEST_NAME
 from streamnb.models.engine import Engine
 from streamnb.models.likelihoods import TINY, gaussian_of, squared_distance
-from streamnb.models.tally import softmax
+from streamnb.models.tally import lower_to_zero, normalise
 
 Labels = tuple[Array, Sequence[Any]]
+Entries = tuple[Array, Array, Array]
+"""A sparse matrix: where each row starts, and the column and amount of each entry."""
 Joint = Callable[[Any], Array]
 """Gives a table's joint log-likelihoods by the general loop."""
 _MOMENTS = ("weight", "mean", "variance")
@@ -31,25 +35,26 @@ def learn_numbers(
     engine: Engine, names: Sequence[Hashable], X: Array, labels: Labels, weights: Array
 ) -> bool:
     store, schema = engine.store, engine.schema
-    new = [column for column, name in enumerate(names) if name not in store.names]
-    declared = [schema.declared_kind(names[column]) for column in new]
+    is_new = [name not in store.names for name in names]
+    new = list(compress(names, is_new))
+    declared = list(map(schema.declared_kind, new))
     if not (
         _is_routine(engine, labels, weights)
         and _are_numeric(engine, names)
         and set(declared) <= {None, NUMERIC}
         and schema.fixed_kind != CATEGORICAL
-        and not np.isnan(X[0, new]).any()  # so that features arrive in the order of the columns
+        and not np.isnan(X[0, is_new]).any()  # so that features arrive in the order of the columns
         and len(store.names) + len(new) <= schema.limits.features
-        and all(len(str(names[column])) <= LONGEST_NAME // 4 for column in new)
+        and max(map(len, map(str, new)), default=0) <= LONGEST_NAME // 4
         and not _any_beyond.call(X.ravel(), float(schema.limits.magnitude))
     ):
         return False
-    keys = spelled_names([names[column] for column in new]).atoms["key"] if new else ()
-    for column, key, kind in zip(new, keys, declared, strict=True):
-        store.add_feature(names[column], key, NUMERIC, NUMERIC in (kind, schema.fixed_kind))
+    if new:
+        is_declared = [NUMERIC in (kind, schema.fixed_kind) for kind in declared]
+        store.add_features(new, spelled_names(new).atoms["key"], NUMERIC, is_declared)
     columns, weights = _count_classes(engine, labels, weights)
 
-    counts, at = store.counts, [store.names[name] for name in names]
+    counts, at = store.counts, _features_of(engine, names)
     features = counts.features
     # [class, moment, column], with the moments over all classes as one more class.
     moments = np.empty((counts.by_class.shape[1] + 1, 3, len(at)))
@@ -70,7 +75,7 @@ def learn_counts(engine: Engine, X: Any, labels: Labels, weights: Array) -> bool
     store, X = engine.store, X.tocsr()
     if not (_is_routine(engine, labels, weights) and _are_many_counts(engine, X)):
         return False
-    tokens, order = X.indices.astype(np.int32, copy=False), np.empty(X.shape[1], np.int32)
+    tokens, order = np.require(X.indices, np.int32, ["C", "W"]), np.empty(X.shape[1], np.int32)
     order = order[: _first_appearances.call(tokens, np.zeros(X.shape[1], np.bool_), order)]
     state = store.counts.state.copy()[0]
     state["n_classes"] = len(store.class_index.keys() | labels[1])
@@ -78,9 +83,10 @@ def learn_counts(engine: Engine, X: Any, labels: Labels, weights: Array) -> bool
     state["n_spelled"] += 8 * len(order)
     if must_evict(state, 0):
         return False
+    columns, weights = _count_classes(engine, labels, weights)
     rows = np.empty(X.shape[1], np.int64)
     rows[order] = engine.enter(spelled_names(order.tolist()))
-    columns, weights = _count_classes(engine, labels, weights)
+    engine.fit_scratch()
     entries = X.indptr.astype(np.int64), tokens, np.require(X.data, np.float64, ["C", "W"])
     _add_counts.call(store.counts, entries, rows, columns, weights)
     return True
@@ -104,10 +110,8 @@ def _are_many_counts(engine: Engine, X: Any) -> bool:
 def _count_classes(engine: Engine, labels: Labels, weights: Array) -> tuple[Array, Array]:
     """Returns each row's column and weight."""
     store, (indices, distinct) = engine.store, labels
-    classes = [
-        store.class_index[c] if c in store.class_index else store.add_class(c) for c in distinct
-    ]
-    columns, weights = np.array(classes)[indices], np.full(len(indices), weights, np.float64)
+    columns = np.array(store.add_classes(distinct))[indices]
+    weights = np.full(len(indices), weights, np.float64)
     np.add.at(store.counts.by_class[0], columns, weights)
     store.state["n_classes"] = len(store.class_index)
     store.state["n_learnt"] += len(indices)
@@ -121,8 +125,7 @@ def joint_of_numbers(
     store = engine.store
     if not _are_numeric(engine, names) or _any_beyond.call(X.ravel(), float(np.finfo(float).max)):
         return None
-    features = np.array([store.names.get(name, -1) for name in names], np.int64)
-    prior = joint_of([{}])[0]
+    features, prior = _features_of(engine, names), engine.kept("prior", lambda: joint_of([{}])[0])
     joint = np.empty((len(X), len(prior)))
     _score_rows.call(store.counts, features, X, prior, np.zeros((len(prior), 3, len(names))), joint)
     return joint
@@ -132,20 +135,27 @@ def joint_of_counts(engine: Engine, X: Any, joint_of: Joint) -> Array | None:
     """Counts add up, so the general loop need only score each token once."""
     from scipy import sparse
 
+    def score_tokens() -> tuple[Array, Array] | None:
+        # One row for each token, and a last one with none.
+        alone = joint_of(sparse.eye_array(X.shape[1] + 1, X.shape[1], format="csr"))
+        return (alone[:-1] - alone[-1], alone[-1]) if np.isfinite(alone).all() else None
+
     if not _are_many_counts(engine, X := X.tocsr()):
         return None
-    # One row for each token, and a last one with none.
-    alone = joint_of(sparse.eye_array(X.shape[1] + 1, X.shape[1], format="csr"))
-    if not np.isfinite(alone).all():
+    if (scored := engine.kept("tokens", score_tokens, X.shape[1])) is None:
         return None
-    joint: Array = X @ (alone[:-1] - alone[-1])
-    joint += alone[-1]
+    joint: Array = X @ scored[0]
+    joint += scored[1]
     return joint
 
 
 def _are_numeric(engine: Engine, names: Sequence[Hashable]) -> bool:
-    known = [index for index in map(engine.store.names.get, names) if index is not None]
-    return bool((engine.store.counts.features["kind"][known] == NUMERIC).all())
+    features = _features_of(engine, names)
+    return bool((engine.store.counts.features["kind"][features[features >= 0]] == NUMERIC).all())
+
+
+def _features_of(engine: Engine, names: Sequence[Hashable]) -> Array:
+    return np.fromiter(map(engine.store.names.get, names, repeat(ABSENT)), np.int64, len(names))
 
 
 @Kernel
@@ -188,7 +198,7 @@ def _first_appearances(tokens: Array, is_met: Array, order: Array) -> int:
 
 @Kernel
 def _add_counts(
-    counts: Counts, entries: tuple[Array, Array, Array], rows: Array, labels: Array, weights: Array
+    counts: Counts, entries: Entries, rows: Array, labels: Array, weights: Array
 ) -> None:
     starts, tokens, amounts = entries
     counts.features[POOL].arrivals += len(tokens)
@@ -225,7 +235,19 @@ def _score(
 _score_rows = Kernel(_score, any_order=True)
 
 
-@Kernel
 def to_probabilities(joint: Array) -> None:
+    """`softmax` in place, by way of NumPy's vectorised exponential."""
+    _lower_rows.call(joint)
+    _normalise_rows.call(np.exp(joint, out=joint))
+
+
+@Kernel
+def _lower_rows(joint: Array) -> None:
     for row in range(len(joint)):
-        softmax(joint[row], joint.shape[1], joint[row])
+        lower_to_zero(joint[row], joint.shape[1], joint[row])
+
+
+@Kernel
+def _normalise_rows(odds: Array) -> None:
+    for row in range(len(odds)):
+        normalise(odds[row], odds.shape[1])

@@ -41,11 +41,25 @@ def credit(scratch: Scratch, term: Record) -> None:
 
 @inlined
 def softmax(logs: Array, n_classes: int, probabilities: Array) -> None:
-    highest, total = -math.inf, 0.0
+    lower_to_zero(logs, n_classes, probabilities)
+    for label in range(n_classes):
+        probabilities[label] = math.exp(probabilities[label]) if probabilities[label] else 1.0
+    normalise(probabilities, n_classes)
+
+
+@inlined
+def lower_to_zero(logs: Array, n_classes: int, lowered: Array) -> None:
+    highest = -math.inf
     for label in range(n_classes):
         highest = max(highest, logs[label])
     for label in range(n_classes):
-        probabilities[label] = math.exp(logs[label] - highest) if logs[label] < highest else 1.0
-        total += probabilities[label]
+        lowered[label] = logs[label] - highest if logs[label] < highest else 0.0
+
+
+@inlined
+def normalise(odds: Array, n_classes: int) -> None:
+    total = 0.0
     for label in range(n_classes):
-        probabilities[label] /= total
+        total += odds[label]
+    for label in range(n_classes):
+        odds[label] /= total
