@@ -1,6 +1,9 @@
 """Records, as they come from a topic or a log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -11,6 +14,27 @@ class Malformed(NamedTuple):
 
     raw: bytes
     reason: str
+
+
+@dataclass
+class Columns(Sequence[Any]):
+    """The events of a table. Each becomes a dictionary only if it is asked for."""
+
+    by_name: dict[str, Sequence[Any]]
+    size: int
+    is_flat: bool = True
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        cells = {name: column[index] for name, column in self.by_name.items()}
+        rows = range(self.size)[index]
+        return Columns(cells, len(rows), self.is_flat) if isinstance(rows, range) else cells
+
+    def __iter__(self) -> Iterator[Any]:
+        rows = zip(*self.by_name.values(), strict=True) if self.by_name else repeat((), self.size)
+        return map(dict, map(zip, repeat(tuple(self.by_name)), rows))
 
 
 class Record(NamedTuple):
@@ -80,10 +104,17 @@ class Records(NamedTuple):
         return type(self)(*(column[start:stop] for column in self._columns()))
 
     def taken(self, indices: Sequence[int]) -> Self:
-        return type(self)(*(list(map(column.__getitem__, indices)) for column in self._columns()))
+        return type(self)(*(picked(column, indices) for column in self._columns()))
 
     def _columns(self) -> tuple[Any, ...]:
         return self
+
+
+def picked(column: Sequence[Any], indices: Sequence[int]) -> Sequence[Any]:
+    """The items at rising `indices`."""
+    if len(indices) == len(column):
+        return column
+    return itemgetter(*indices)(column) if len(indices) > 1 else [column[at] for at in indices]
 
 
 class Reject(NamedTuple):

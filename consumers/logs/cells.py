@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,8 @@ _NOT_WORDS = dict.fromkeys(MISSING) | {
     spell(str(value)): value for value in (True, False) for spell in (str, str.lower, str.upper)
 }
 _PADDED = re.compile(r"0\d+")
-_WHOLE = re.compile(r"-?[1-9]\d{0,30}|0", re.ASCII)
+_LONGEST_WHOLE = 31
+_WHOLE = re.compile(rf"-?[1-9]\d{{,{_LONGEST_WHOLE - 1}}}|0", re.ASCII)
 _WHOLE_AS_FLOAT = re.compile(r"^(-?[1-9]\d*|0)\.0$")  # as pandas writes a column that has gaps
 _NUMERALS = {
     point: re.compile(
@@ -84,18 +86,12 @@ class Column:
     def values(self, cells: Sequence[str]) -> Sequence[Any]:
         self.strays = {}
         if self.role == "id":
-            if all(map(_WHOLE.fullmatch, cells)):
-                return list(map(int, cells))
-            return [int(cell) if _WHOLE.fullmatch(cell) else cell or None for cell in cells]
+            return _ids(cells)
         if not self.numeric:
             return self._words(cells)
         joined = ",".join(cells)
-        if self.decimal == "." or "." not in joined:
-            try:
-                if len(numbers := _decode_numbers(f"[{joined}]")) == len(cells):
-                    return numbers
-            except msgspec.DecodeError:
-                pass
+        if (self.decimal == "." or "." not in joined) and (numbers := _as_json(joined, len(cells))):
+            return numbers
         values = _convert_distinct(cells, self._number)
         if str in set(map(type, values)):
             for row, value in enumerate(values):
@@ -124,6 +120,22 @@ class Column:
         if len(readings) > 1:
             raise AmbiguousNumberError(cell)
         return int(cell) if _WHOLE.fullmatch(cell) else readings.pop() if readings else cell
+
+
+def _ids(cells: Sequence[str]) -> Sequence[Any]:
+    joined = ",".join(cells)
+    are_digits = joined.replace(",", "").isdigit() and max(map(len, cells)) <= _LONGEST_WHOLE
+    if are_digits and (numbers := _as_json(joined, len(cells))):
+        return numbers
+    return [int(cell) if _WHOLE.fullmatch(cell) else cell or None for cell in cells]
+
+
+def _as_json(joined: str, size: int) -> list[Any] | None:
+    """Cells joined by commas, read in one call if each is a number as JSON spells them."""
+    with suppress(msgspec.DecodeError):
+        if len(numbers := _decode_numbers(f"[{joined}]")) == size:
+            return numbers
+    return None
 
 
 def _convert_distinct(cells: Sequence[str], convert: Callable[[str], object]) -> list[Any]:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import StreamError
+from ..records import Columns
 from .arrow_columns import distinct_and_codes, spread
 from .json_logs import Numbered
 from .source import Reading
-from .tables import events_of
 
 _ROWS = 4096
 
@@ -28,8 +28,9 @@ def parquet(blocks: Iterator[bytes], name: str, reading: Reading) -> Iterator[Nu
                 if not column.startswith("__index_level_")
             ]
             for batch in file.iter_batches(_ROWS, columns=names):
-                events = events_of(reading.respelled(names), list(map(_values, batch.columns)))
-                yield range(first, first + len(events)), events
+                cells = zip(reading.respelled(names), map(_values, batch.columns), strict=True)
+                is_flat = not any(map(pa.types.is_nested, batch.schema.types))
+                yield range(first, first + len(batch)), Columns(dict(cells), len(batch), is_flat)
                 first += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise StreamError(

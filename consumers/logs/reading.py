@@ -13,7 +13,7 @@ from .json_logs import Numbered, json_array, json_lines
 from .source import Path, Reading, as_utf8, name_of, read_blocks, split_lines
 from .tables import table
 
-_MOST_RECORDS = 2048
+_MOST_RECORDS = 4096
 # A recorded record may spell each byte of its payload as six.
 _RECORDING_OVERHEAD = 7
 

@@ -3,13 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import chain, count
 from typing import Any
 
 from streamnb.errors import quote
 
 from ..errors import StreamError
-from ..records import Malformed
+from ..records import Columns, Malformed
 from ..step.selection import Selection
 from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks, is_numeral, is_numeric
 from .delimited import NumberedRows, RowSplitter, find_dialect
@@ -40,10 +40,6 @@ def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numb
             yield reader.events(numbers, rows)
 
 
-def events_of(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[Any]:
-    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
-
-
 def _without_blanks(block: NumberedRows) -> NumberedRows:
     numbers, rows = block
     filled = [
@@ -60,7 +56,7 @@ def _header_row(rows: list[Any], numbers: list[int], name: str, reading: Reading
     sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:_SAMPLE]]
     filled = [sum(map(bool, row)) for row in sample[:_MOST_TITLE_ROWS]]
     label = reading.options.label.casefold()
-    full = [at for at, count in enumerate(filled) if 3 * count > 2 * max(filled)]
+    full = [at for at, cells in enumerate(filled) if 3 * cells > 2 * max(filled)]
     named = [at for at in full if label in map(str.casefold, sample[at])]
     at = (named or full or [0])[0]
     for row, number in zip(rows[: at + 1], numbers, strict=False):
@@ -90,9 +86,9 @@ class _RowReader:
         self._file, self._separator, self._decimal = name, separator, reading.form.decimal
         self._header = [cell.strip() for cell in header]
         names = reading.respelled(self._header)
-        for column, count in Counter(filter(None, names)).items():
-            if count > 1:
-                raise StreamError(f"{name}: {count} columns are named {quote(column)}")
+        for column, times in Counter(filter(None, names)).items():
+            if times > 1:
+                raise StreamError(f"{name}: {times} columns are named {quote(column)}")
         self._columns = {
             at: Column(cell, _role(cell, reading)) for at, cell in enumerate(names) if cell
         }
@@ -122,13 +118,14 @@ class _RowReader:
                 ) from None
             for row, reason in column.strays.items():
                 broken.setdefault(row, Malformed(self._separator.join(rows[row]).encode(), reason))
-        names = [column.name for column in self._columns.values()]
-        events = events_of(names, columns)
-        for row, malformed in broken.items():
-            events[row] = malformed
-        return numbers, events
+        events = self._named(columns, len(rows))
+        return numbers, list(map(broken.get, count(), events)) if broken else events
 
-    def plain(self, lines: list[bytes]) -> list[Any] | None:
+    def _named(self, columns: Sequence[Sequence[Any]], size: int) -> Columns:
+        names = [column.name for column in self._columns.values()]
+        return Columns(dict(zip(names, columns, strict=True)), size)
+
+    def plain(self, lines: list[bytes]) -> Columns | None:
         """The events of unquoted lines, typing each distinct cell once. None if any is odd."""
         from .arrow_columns import split_columns, spread
 
@@ -150,7 +147,7 @@ class _RowReader:
             return None
         if any(column.strays for column in self._columns.values()):
             return None
-        return events_of([column.name for column in self._columns.values()], columns)
+        return self._named(columns, len(lines))
 
     def _mended(
         self, numbers: list[int], rows: list[Any]

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from operator import eq
 
 import numpy as np
 
@@ -58,16 +57,16 @@ class History:
     def see(self, outcome: Outcome) -> None:
         scored, unseen = outcome.scored, outcome.verdicts.unseen
         self.scores.add(scored)
-        if scored.labels:
+        if len(scored.labels):
             hits, losses = scored.hits_and_losses()
-            repeats = np.fromiter(map(eq, scored.labels, scored.baselines), np.bool_)
-            names, columns = np.unique(np.array(scored.labels, object), return_inverse=True)
-            by_class: dict[object, Array] = {
-                ("class", name): columns == at for at, name in enumerate(names)
+            columns: dict[object, Array] = {
+                "hits": hits,
+                "losses": losses,
+                "repeats": scored.repeats,
             }
-            self.labelled.add(
-                len(hits), {"hits": hits, "losses": losses, "repeats": repeats, **by_class}
-            )
+            for label in np.unique(scored.labels).tolist():
+                columns["class", scored.classes[label]] = scored.labels == label
+            self.labelled.add(len(hits), columns)
         self.events.add(len(unseen), {"unseen": np.fromiter(map(bool, unseen), np.bool_)})
         _count(self.unseen, [field for fields in unseen for field in fields])
         _count(self.rejects, [_PARTICULARS.sub("", reject.reason) for reject in outcome.rejects])

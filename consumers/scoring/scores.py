@@ -1,13 +1,13 @@
 """Running scores of predictions against labels, in constant memory."""
 
 from collections import Counter
-from collections.abc import Sequence
-from operator import eq
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamnb.batches.layout import Array
+
+from ..labels import Labels
 
 CLIP = 1e-15
 CALIBRATION_BINS = 10
@@ -18,34 +18,36 @@ _RANK_BINS, _LARGEST_LOG_ODDS = 1 << 17, 750.0
 class Scored(NamedTuple):
     """Predictions whose labels are known, by column."""
 
-    classes: list[str]
+    classes: list[Any]
+    """Those of `proba`, then the labels that the model lacked."""
     proba: Array
     decisions: Array
-    labels: Sequence[Any]
-    baselines: Sequence[str | None]
-    """The last label known when each prediction was made."""
+    labels: Array
+    """With `decisions`, indices into `classes`."""
+    repeats: Array
+    """Whether each label was the last one known when its prediction was made."""
+
+    @classmethod
+    def of(
+        cls, classes: list[str], proba: Array, decisions: Array, labels: Labels, repeats: Array
+    ) -> Self:
+        codes, names = labels.renamed(labels.names, first=classes)
+        return cls(names, proba, decisions, codes, repeats)
 
     def between(self, start: int, stop: int) -> "Scored":
-        return Scored(self.classes, *(column[start:stop] for column in self[1:]))  # type: ignore[arg-type]
-
-    def columns(self) -> Array:
-        """Each label's column. One past the last stands for a class that the model lacked."""
-        column = dict.fromkeys(self.labels, len(self.classes))
-        column |= {name: index for index, name in enumerate(self.classes)}
-        return np.fromiter(map(column.__getitem__, self.labels), np.intp, len(self.labels))
+        return Scored(self.classes, *(column[start:stop] for column in self[1:]))
 
     def hits_and_losses(self) -> tuple[Array, Array]:
-        columns = self.columns()
-        rows = np.flatnonzero(columns < len(self.classes))
-        likelihood = np.zeros(len(columns))
-        likelihood[rows] = self.proba[rows, columns[rows]]
-        return self.decisions == columns, -np.log(np.maximum(likelihood, CLIP))
+        rows = np.flatnonzero(self.labels < self.proba.shape[1])
+        likelihood = np.zeros(len(self.labels))
+        likelihood[rows] = self.proba[rows, self.labels[rows]]
+        return self.decisions == self.labels, -np.log(np.maximum(likelihood, CLIP))
 
 
 class Scores:
     def __init__(self, positive: str | None = None) -> None:
         self.positive = positive
-        self.confusion: Counter[tuple[str, str | None]] = Counter()
+        self.confusion: Counter[tuple[Any, str | None]] = Counter()
         """By label and prediction."""
         self.calibration = np.zeros((3, CALIBRATION_BINS))
         """For each bin of the likeliest class's probability: events, that probability, hits."""
@@ -64,15 +66,18 @@ class Scores:
         return whole
 
     def add(self, scored: Scored) -> None:
-        if not scored.labels:
+        if not len(scored.labels):
             return
         hits, losses = scored.hits_and_losses()
-        predicted = map([*scored.classes, None].__getitem__, scored.decisions.tolist())
-        self.confusion.update(zip(scored.labels, predicted, strict=True))
+        names = [None, *scored.classes]
+        pairs = np.unique(
+            (scored.labels + 1) * len(names) + scored.decisions + 1, return_counts=True
+        )
+        for pair, count in np.transpose(pairs).tolist():
+            self.confusion[names[pair // len(names)], names[pair % len(names)]] += count
         self._loss += float(losses.sum())
-        self._repeats += sum(map(eq, scored.labels, scored.baselines))
-        if scored.classes:
-            self._add_calibration(scored, hits)
+        self._repeats += int(scored.repeats.sum())
+        self._add_calibration(scored, hits)
         if self.positive is not None:
             self._add_ranks(scored)
 
@@ -84,13 +89,13 @@ class Scores:
             totals += np.bincount(bins, weights, CALIBRATION_BINS)
 
     def _add_ranks(self, scored: Scored) -> None:
-        known = self.positive in scored.classes
-        column = scored.classes.index(self.positive) if self.positive and known else None
-        p = np.zeros(len(scored.labels)) if column is None else scored.proba[:, column]
+        column = [*scored.classes, self.positive].index(self.positive)
+        is_known = column < scored.proba.shape[1]
+        p = scored.proba[:, column] if is_known else np.zeros(len(scored.labels))
         with np.errstate(divide="ignore"):
             odds = np.clip(np.log(p) - np.log1p(-p), -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
         place = (1 - np.arcsinh(odds) / np.arcsinh(_LARGEST_LOG_ODDS)) / 2
-        is_positive = np.array([label == self.positive for label in scored.labels], np.intp)
+        is_positive = (scored.labels == column).astype(np.intp)
         np.add.at(self._ranks, (is_positive, (place * (_RANK_BINS - 1)).astype(np.intp)), 1)
 
     def summary(self) -> dict[str, Any]:

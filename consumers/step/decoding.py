@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamnb import Limits
 from streamnb.batches.layout import as_text
@@ -15,14 +17,15 @@ from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
 from streamnb.errors import InputError, quote
 from streamnb.limits import over_limit
 
+from ..labels import Labels
 from ..options import Options
-from ..records import Malformed
+from ..records import Columns, Malformed
 from .selection import Selection
 
 # Ids and labels are repeated in predictions, which must fit in a Kafka message.
 LONGEST_ID, LONGEST_LABEL = 1000, 200
 NO_FIELDS = pack({})
-_AT_ONCE = 128
+_AT_ONCE = 64
 _decode_json = msgspec.json.Decoder(dict).decode
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
 
@@ -34,7 +37,7 @@ class Events:
     fields: list[bytes]
     """Packed, as the kernels read them."""
     ids: list[Any] = field(default_factory=list)
-    labels: list[str | None] = field(default_factory=list)
+    labels: Labels = field(default_factory=lambda: Labels.of([]))
     weights: list[float] | None = None
     undecodable: dict[int, str] = field(default_factory=dict)
     refused: dict[int, str] = field(default_factory=dict)
@@ -50,30 +53,52 @@ class Events:
 class EventReader:
     def __init__(self, options: Options, limits: Limits) -> None:
         self._options, self._limits = options, limits
+        self._roles = options.id, options.label, options.weight
         self._selection = Selection(options, limits.depth)
 
     def read(self, values: Sequence[Any]) -> Events:
-        options, events, weights = self._options, Events([]), []
+        events = Events([])
+        events.ids, labels, weights = self._by_column(values, events) or self._by_row(
+            values, events
+        )
+        if not set(map(type, events.ids)) <= {type(None), int}:
+            self._check_ids(events)
+        if self._options.weight is not None:
+            events.weights = [self._weight(events, at, weight) for at, weight in enumerate(weights)]
+        events.labels = self._spelled(labels, events)
+        if dropped := list(events.dropped()):
+            events.weights = events.weights or [1.0] * len(values)
+            for index in dropped:
+                events.fields[index], events.weights[index] = NO_FIELDS, 0.0
+            events.labels.codes[dropped] = events.labels.names.index(None)
+        return events
+
+    def _by_row(self, values: Sequence[Any], events: Events) -> list[list[Any]]:
+        """Pack each event's features, and return the column of each of `_roles`."""
+        options, columns = self._options, [[] for _ in self._roles]  # type: ignore[var-annotated]
         decode = self._decoder_for(values)
         # A few at a time, so that the dictionaries come and go within the processor's cache.
         for start in range(0, len(values), _AT_ONCE):
             decoded = self._decode(values[start : start + _AT_ONCE], decode, events)
-            events.ids += _pop(decoded, options.id)
-            events.labels += _pop(decoded, options.label)
-            if options.weight is not None:
-                weights += _pop(decoded, options.weight)
+            for column, name in zip(columns, self._roles, strict=True):
+                column += () if name is None else _pop(decoded, name)
             if options.only or options.ignore:
                 decoded = list(map(self._selection.apply, decoded))
             _pack(decoded, events)
-        if not set(map(type, events.ids)) <= {type(None), int}:
-            self._check_ids(events)
-        if options.weight is not None:
-            events.weights = [self._weight(events, at, weight) for at, weight in enumerate(weights)]
-        self._spell_labels(events)
-        for index in events.dropped():
-            events.weights = events.weights or [1.0] * len(values)
-            events.fields[index], events.labels[index], events.weights[index] = NO_FIELDS, None, 0.0
-        return events
+        return columns
+
+    def _by_column(self, table: Sequence[Any], events: Events) -> list[list[Any]] | None:
+        """The same with no dictionary for each event, or None if these are not a plain table's."""
+        if not (isinstance(table, Columns) and table.is_flat) or self._options.decoder:
+            return None
+        others = dict.fromkeys(name for name in table.by_name if name not in self._roles)
+        names = self._selection.apply(others)
+        try:
+            rows = map(_row_type(*names), *(table.by_name[name] for name in names))
+            events.fields = list(map(pack, rows))
+        except (ValueError, *PACKING_ERRORS):
+            return None
+        return [list(table.by_name.get(name or "", [None] * len(table))) for name in self._roles]
 
     def _decoder_for(self, values: Sequence[Any]) -> Callable[[Any], dict[str, Any]]:
         """One that needs no checks of its own, if all the values allow it."""
@@ -158,20 +183,42 @@ class EventReader:
             )
         return 1.0
 
-    def _spell_labels(self, events: Events) -> None:
-        labels: list[Any] = events.labels
-        if set(map(type, labels)) <= {str, type(None)} and all(map(_is_label, set(labels))):
-            return
-        for index, label in enumerate(labels):
-            scalar = isinstance(label, str | int | float)
-            labels[index] = (as_text(label) or None) if scalar and label == label else None
-            if not (_is_label(labels[index]) and (scalar or label is None)):
-                events.refuse(
-                    index,
-                    f"field {quote(self._options.label)}: "
-                    f"a label is a number, a boolean or text of "
-                    f"at most {LONGEST_LABEL} characters, got {quote(label)}",
+    def _spelled(self, given: list[Any], events: Events) -> Labels:
+        """Labels as text. None is among the names, for the events that are dropped."""
+        labels = _told_apart(given)
+        texts, faults = [], {}
+        for code, label in enumerate(labels.names):
+            is_scalar = isinstance(label, str | int | float)
+            text = (as_text(label) or None) if is_scalar and label == label else None
+            if not (_is_label(text) and (is_scalar or label is None)):
+                text, faults[code] = (
+                    None,
+                    (
+                        f"field {quote(self._options.label)}: a label is a number, a boolean or "
+                        f"text of at most {LONGEST_LABEL} characters, got {quote(label)}"
+                    ),
                 )
+            texts.append(text)
+        for index, code in enumerate(labels.codes.tolist() if faults else ()):
+            if code in faults:
+                events.refuse(index, faults[code])
+        return labels.renamed(texts, first=[None])
+
+
+def _told_apart(given: list[Any]) -> Labels:
+    """Python takes True for 1, and can't hash a list: where either matters, each row is itself."""
+    with suppress(TypeError):
+        labels = Labels.of(given)
+        if {0, 1}.isdisjoint(labels.names) or len(set(map(type, given)) - {type(None)}) == 1:
+            return labels
+    return Labels(np.arange(len(given)), given)
+
+
+@lru_cache(16)
+def _row_type(*names: str) -> Any:
+    """A class whose instances pack as a dictionary of `names` would. Not every name will do."""
+    fields = {f"f{index}": name for index, name in enumerate(names)}
+    return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
 
 
 def join_key(name: object) -> str | None:

@@ -1,7 +1,7 @@
 """Probabilities become decisions, and the predictions that users see."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ import numpy as np
 from streamnb.batches.layout import Array
 
 from ..options import Options
-from ..records import Records
+from ..records import Records, picked
 
 NO_CLASS = -1
 
@@ -37,8 +37,8 @@ class Verdicts(NamedTuple):
     n_classes: Array
     """How many of `classes` the model knew at the time."""
     n_learnt: Array
-    unseen: list[Sequence[str]]
-    explanations: list[Any]
+    unseen: Sequence[Sequence[str]]
+    explanations: Sequence[Any]
 
     def taken(self, rows: Sequence[int]) -> "Verdicts":
         index = np.asarray(rows, np.intp)
@@ -47,26 +47,23 @@ class Verdicts(NamedTuple):
             decisions=self.decisions[index],
             n_classes=self.n_classes[index],
             n_learnt=self.n_learnt[index],
-            unseen=[self.unseen[row] for row in rows],
-            explanations=[self.explanations[row] for row in rows],
+            unseen=picked(self.unseen, rows),
+            explanations=picked(self.explanations, rows),
         )
 
-    def predictions(self, ids: Sequence[Any], records: Records) -> list[Prediction]:
-        decisions = map([*self.classes, None].__getitem__, self.decisions.tolist())
+    def predictions(self, ids: Sequence[Any], records: Records) -> Iterator[Prediction]:
+        decisions = np.array([*self.classes, None], object)[self.decisions].tolist()
         said = (decisions, self._dictionaries(), self.n_learnt.tolist(), self.unseen)
         place = (records.topics, records.partitions, records.offsets)
-        return list(map(Prediction, ids, *said, *place, self.explanations))
+        return map(Prediction, ids, *said, *place, self.explanations)
 
-    def _dictionaries(self) -> list[dict[str, float]]:
-        classes = self.classes
-        if len(classes) == 2:  # the usual case, in a third of the time
-            (first, second), pairs = classes, zip(*self.proba.T.tolist(), strict=True)
-            proba = [{first: p, second: q} for p, q in pairs]
-        else:
-            proba = list(map(dict, map(zip, repeat(classes), self.proba.tolist())))
-        for row in np.flatnonzero(self.n_classes < len(classes)).tolist():
-            proba[row] = {name: proba[row][name] for name in classes[: self.n_classes[row]]}
-        return proba
+    def _dictionaries(self) -> Iterator[dict[str, float]]:
+        classes, proba = self.classes, self.proba
+        if len(classes) == 2 and (self.n_classes == 2).all():  # usual, and three times as fast
+            (first, second), pairs = classes, zip(*proba.T.tolist(), strict=True)
+            return ({first: p, second: q} for p, q in pairs)
+        known = map(islice, repeat(classes), self.n_classes.tolist())
+        return map(dict, map(zip, known, proba.tolist()))
 
 
 def decide(

@@ -14,6 +14,7 @@ from streamnb.models.engine import Job
 from streamnb.models.kernels import NOTHING
 
 from ..errors import StreamError
+from ..labels import Labels
 from ..options import Options
 from .predictions import Verdicts, decide
 
@@ -23,7 +24,7 @@ MOST_UNSEEN = 100
 class Rows(NamedTuple):
     fields: Sequence[bytes]
     """Packed."""
-    labels: Sequence[str | None]
+    labels: Labels
     weights: Sequence[float] | None = None
 
 
@@ -72,7 +73,7 @@ class Runner:
         return Verdicts(classes, proba, decisions, known, before, unseen, shares), answers.labels
 
     def _batch(self, rows: Rows, packed: bytes) -> Batch:
-        batch = self._unpack(packed, len(rows.labels))
+        batch = self._unpack(packed, len(rows.labels.codes))
         if rows.weights is not None:
             batch.rows["weight"] = rows.weights
         return batch
@@ -83,9 +84,7 @@ class Runner:
 
     def _labels(self, rows: Rows) -> tuple[Array, list[Hashable | None]]:
         classes = self._classes()
-        distinct = {label: index for index, label in enumerate(dict.fromkeys(rows.labels))}
-        indices = np.fromiter(map(distinct.__getitem__, rows.labels), np.intp, len(rows.labels))
-        return indices, [classes.get(label, label) for label in distinct]
+        return rows.labels.codes, [classes.get(label, label) for label in rows.labels.names]
 
     def _explanations(self, batch: Batch, decisions: Array, most: int) -> list[Any]:
         explained: list[Any] = [{} if most else None] * len(decisions)

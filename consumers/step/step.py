@@ -1,8 +1,9 @@
 """Records in; predictions, rejects, scores and a lesson out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import eq
 from typing import Any
 
 import msgspec
@@ -14,8 +15,9 @@ from streamnb.errors import quote
 from streamnb.models.engine import Job
 
 from ..errors import UsageError
+from ..labels import Labels
 from ..options import Options
-from ..records import Records, Reject
+from ..records import Records, Reject, picked
 from ..scoring.scores import Scored
 from .decoding import NO_FIELDS, EventReader, Events, join_key
 from .predictions import NO_CLASS, Prediction, Verdicts
@@ -35,7 +37,7 @@ class Outcome:
     lesson: Callable[[], Rows]
     """Gives the rows that were learnt, or are to be."""
 
-    def predictions(self) -> list[Prediction]:
+    def predictions(self) -> Iterator[Prediction]:
         return self.verdicts.predictions(self.ids, self.records)
 
 
@@ -61,20 +63,24 @@ class Step:
             return self._process_late(records, events, learn)
         rows = Rows(events.fields, events.labels, events.weights)
         verdicts, taught = self.runner.predict(rows, Job(events.refuse, learn=learn), self.options)
-        ids, labels, answered = events.ids, events.labels, records
+        ids: Sequence[Any] = events.ids
+        labels, answered = events.labels, records
         lesson = _lesson(rows, taught, verdicts.classes)
         if dropped := events.dropped():
-            kept = [index for index in range(records.size) if index not in dropped]
+            kept = np.delete(np.arange(records.size), list(dropped)).tolist()
             verdicts, answered = verdicts.taken(kept), records.taken(kept)
-            ids, labels = [ids[index] for index in kept], [labels[index] for index in kept]
-        proba, decisions = verdicts.proba, verdicts.decisions
-        if None in labels:
-            known = np.array([label is not None for label in labels])
-            labels, proba, decisions = list(filter(None, labels)), proba[known], decisions[known]
-        baselines = [self._last_label, *labels]
-        self._last_label = baselines.pop()
-        scored = Scored(verdicts.classes, proba, decisions, labels, baselines)
+            ids, labels = picked(ids, kept), labels.taken(kept)
+        scored = self._scored_at_once(verdicts, labels)
         return _outcome(records, events, answered, ids, verdicts, scored, Plan(), lesson)
+
+    def _scored_at_once(self, verdicts: Verdicts, labels: Labels) -> Scored:
+        known = labels.present() if None in labels.names else slice(None)
+        codes, names = labels = labels.taken(known)
+        repeats = np.diff(codes, prepend=-1) == 0
+        if len(codes):
+            repeats[0], self._last_label = names[codes[0]] == self._last_label, names[codes[-1]]
+        proba, decisions = verdicts.proba[known], verdicts.decisions[known]
+        return Scored.of(verdicts.classes, proba, decisions, labels, repeats)
 
     def finish(self) -> Outcome:
         """Learn and score the labels that a delay still holds."""
@@ -91,7 +97,7 @@ class Step:
         ]
         self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
         dropped, weights = events.dropped(), events.weights or [1.0] * records.size
-        for index, (name, label) in enumerate(zip(events.ids, events.labels, strict=True)):
+        for index, (name, label) in enumerate(zip(events.ids, events.labels.each(), strict=True)):
             if index in dropped:
                 continue
             if not is_label[index]:
@@ -117,7 +123,7 @@ class Step:
         self, plan: Plan, records: Records, events: Events, answered: list[int], learn: bool
     ) -> Outcome:
         entries, labels = plan.entries, plan.labels
-        rows = Rows([e.fields for e in entries], labels, [e.weight for e in entries])
+        rows = Rows([e.fields for e in entries], Labels.of(labels), [e.weight for e in entries])
         # Each event passed its check. A kind that was settled since can't take its prediction back.
         job = Job(lambda _row, _why: plan.tally.update(["conflicts"]), learn=learn, lenient=True)
         verdicts, taught = self.runner.predict(rows, job, self.options)
@@ -137,7 +143,7 @@ class Step:
                 self._last_label = label
                 joined.append(entry)
         scored = _scored_when_emitted(joined, list(filter(None, labels)), verdicts.classes)
-        ids = [events.ids[index] for index in answered]
+        ids = picked(events.ids, answered)
         verdicts, kept = verdicts.taken(predicted), records.taken(answered)
         return _outcome(records, events, kept, ids, verdicts, scored, plan, lesson)
 
@@ -148,17 +154,15 @@ def _scored_when_emitted(entries: list[Entry], labels: list[Any], classes: list[
     proba = np.frombuffer(emitted).reshape(len(entries), len(classes))
     decisions = np.array([entry.decision for entry in entries], np.intp)
     decisions[decisions >= len(classes)] = NO_CLASS
-    return Scored(classes, proba, decisions, labels, [entry.baseline for entry in entries])
+    repeats = np.fromiter(map(eq, labels, [entry.baseline for entry in entries]), np.bool_)
+    return Scored.of(classes, proba, decisions, Labels.of(labels), repeats)
 
 
 def _lesson(rows: Rows, taught: Array, classes: list[str]) -> Callable[[], Rows]:
     def select() -> Rows:
         chosen, weights = np.flatnonzero(taught != UNLABELLED).tolist(), rows.weights
-        return Rows(
-            [rows.fields[row] for row in chosen],
-            [classes[column] for column in taught[chosen].tolist()],
-            weights and [weights[row] for row in chosen],
-        )
+        labels = Labels(taught[chosen], classes)
+        return Rows(picked(rows.fields, chosen), labels, weights and picked(weights, chosen))
 
     return select
 

@@ -1,5 +1,6 @@
 """What the model log holds: lessons, and checkpoints of the model that they add up to."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -24,13 +25,13 @@ class Span(NamedTuple):
 class Lesson(msgspec.Struct):
     spans: list[Span]
     labels: list[str]
-    weights: list[float] | None
+    weights: Sequence[float] | None
     rows: bytes
     """The labelled events' features, as a MessagePack list."""
 
     @classmethod
     def of(cls, spans: list[Span], rows: Rows) -> Self:
-        return cls(spans, rows.labels, rows.weights, as_list(rows.fields))  # type: ignore[arg-type]
+        return cls(spans, rows.labels.each(), rows.weights, as_list(rows.fields))
 
     def encode(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), level=1)

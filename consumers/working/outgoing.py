@@ -25,12 +25,11 @@ def prediction_messages(outcome: Outcome, topic: str, size: int) -> list[tuple[A
         keys = [key and key[:_LONGEST_KEY] for key in keys]
     if max(partitions, default=0) >= size:
         partitions = [partition % size for partition in partitions]
-    predictions = outcome.predictions()
-    values = list(map(_encode, predictions))
+    values = list(map(_encode, outcome.predictions()))
     if max(map(len, values), default=0) > _LONGEST_VALUE:
         values = [
             value if len(value) <= _LONGEST_VALUE else _cut(p)
-            for value, p in zip(values, predictions, strict=True)
+            for value, p in zip(values, outcome.predictions(), strict=True)
         ]
     return list(zip(repeat(topic), values, keys, repeat(None), partitions, records.timestamps))
 

@@ -9,6 +9,7 @@ from streamnb import Model, storage
 
 from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition, Reader
 from ..errors import StreamError
+from ..labels import Labels
 from ..step.rows import Rows, Runner
 from .deployment import model_log_of
 from .model_log import Charter, Checkpoint, Lesson, Span
@@ -174,7 +175,7 @@ class Replica:
         if self._is_new(lesson.spans):
             if lesson.labels:
                 self.runner.learn(
-                    lesson.rows, Rows((), lesson.labels, lesson.weights), self._conflict
+                    lesson.rows, Rows((), Labels.of(lesson.labels), lesson.weights), self._conflict
                 )
             self._advance(lesson.spans)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..broker.interface import Assignment, Member, Partition, Writer
 from ..errors import StreamError
+from ..labels import Labels
 from ..records import Records
 from ..step.rows import Rows, Runner
 from ..step.step import Outcome, Step
@@ -80,7 +81,7 @@ class Tenure:
         post.journals.stand_at({})
         outcome = self._step.process(records, learn=self._learns_at_once)
         self._resize(records.size, post.clock() - started)
-        rows = outcome.lesson() if post.group.deployment.learn else Rows([], [])
+        rows = outcome.lesson() if post.group.deployment.learn else Rows([], Labels.of([]))
         name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
         messages = self._answers(outcome) + post.journals.messages() + lesson
         # 3. Write.

@@ -146,7 +146,7 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
         parts.waiting[0].keep_journal()
         outcomes.append(parts.process(records.between(start, start + size)))
         journal.append(parts.waiting[0].changes())
-    assert [p for outcome in outcomes for p in outcome.predictions()] == expected.predictions()
+    assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
     assert [reject for outcome in outcomes for reject in outcome.rejects] == expected.rejects
     assert dumps(parts.runner.model) == dumps(whole.runner.model)
 

@@ -19,7 +19,7 @@ from tests.support.streams import as_records, events
 def process(values, model=None, **options):
     model = model or NaiveBayes()
     outcome = Step(model, Options(**options)).process(as_records(values))
-    return model, outcome.predictions(), [reject.reason for reject in outcome.rejects]
+    return model, list(outcome.predictions()), [reject.reason for reject in outcome.rejects]
 
 
 def test_a_label_or_category_is_its_text():
@@ -190,9 +190,9 @@ def test_self_taught_events_are_learnt_but_never_scored():
     ]
     model = SelfTraining(NaiveBayes(), 0.9)
     outcome = Step(model, Options()).process(as_records([*values, b"junk", None]))
-    confident = sum(max(p.proba.values()) >= 0.9 for p in outcome.predictions()[100:])
+    confident = sum(max(p.proba.values()) >= 0.9 for p in list(outcome.predictions())[100:])
     assert (len(outcome.scored.labels), model.n_learnt) == (100, 100 + confident)
-    assert len(outcome.lesson().labels) == model.n_learnt > 100
+    assert len(outcome.lesson().fields) == model.n_learnt > 100
 
 
 scalars = (

@@ -12,6 +12,7 @@ from kafka import KafkaProducer, TopicPartition
 from streamnb import NaiveBayes
 from streamnb.batches.packed import pack
 from streamnb_consumers.broker.interface import Interrupted
+from streamnb_consumers.labels import Labels
 from streamnb_consumers.step.rows import Rows
 from streamnb_consumers.working import pieces
 from streamnb_consumers.working.model_log import Lesson, Span
@@ -38,7 +39,7 @@ def open_transaction(site, timeout_ms):
 def lesson(site, start, stop, partition=0):
     """The messages of a lesson of one row."""
     data = Lesson.of(
-        [Span(site.topic, partition, start, stop)], Rows([pack({"v": "x"})], ["extra"])
+        [Span(site.topic, partition, start, stop)], Rows([pack({"v": "x"})], Labels.of(["extra"]))
     ).encode()
     return pieces.cut((f"{site.group}.model-log", 0), pieces.LESSON, data)[1]
 
