@@ -23,7 +23,7 @@ class Writer:
             {} if transaction_timeout else {"on_delivery": lambda error, _: errors.append(error)}
         )
         self._errors, self._producer = errors, make(reports)
-        self._is_transactional = bool(transaction_timeout)
+        self._is_transactional = self._is_connected = bool(transaction_timeout)
         self._patience = (transaction_timeout or 25) + _SPARE_SECONDS
         if self._is_transactional:
             self._ask("starting transactions", self._producer.init_transactions, self._patience)
@@ -39,6 +39,10 @@ class Writer:
     def send(self, messages: Sequence[Any]) -> None:
         produce = self._producer.produce
         with translated("writing"):
+            if messages and not self._is_connected:
+                # If it has no connection at its first message, it sleeps for half a second.
+                self._producer.list_topics(messages[0][0], self._patience)
+                self._is_connected = True
             for topic, value, key, headers, partition, timestamp in messages:
                 # Positional, since keywords cost as much as the call. The Nones are callbacks.
                 produce(
