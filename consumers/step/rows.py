@@ -11,7 +11,7 @@ from streamnb.batches.packed import Unpacker, as_list
 from streamnb.counts.store import rank
 from streamnb.models import explanations
 from streamnb.models.engine import Job
-from streamnb.models.kernels import NOTHING
+from streamnb.models.loop import NOTHING
 
 from ..errors import StreamError
 from ..labels import Labels

@@ -126,7 +126,7 @@ class Unpacker:
 
     def __call__(self, packed: bytes, n_rows: int) -> Batch:
         """Read a packed list of `n_rows` events."""
-        while not _unpack.call(self.buffers, self.reading, packed, n_rows):
+        while not self._has_read(packed, n_rows):
             rows, cells, atoms, text = self._sizes(n_rows, len(packed))
             self.buffers = empty_batch(rows, cells, atoms, text, self.buffers.as_text)
         cells, atoms, _, _ = self.reading.cursor[0].item()
@@ -134,6 +134,13 @@ class Unpacker:
         return whole._replace(
             rows=whole.rows[:n_rows], unseen=whole.unseen[:cells], atoms=whole.atoms[:atoms]
         )
+
+    def _has_read(self, packed: bytes, n_rows: int) -> bool:
+        batch = self.buffers
+        if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
+            return False
+        batch.text[: len(packed)] = np.frombuffer(packed, np.uint8)
+        return _unpack.call(batch, self.reading, len(packed), n_rows)
 
     def _sizes(self, n_rows: int, n_bytes: int) -> tuple[int, int, int, int]:
         rows, cells, text = len(self.buffers.rows), len(self.buffers.name), len(self.buffers.text)
@@ -144,17 +151,25 @@ class Unpacker:
 
 
 @inlined
-def unpack(batch: Batch, reading: Reading, packed: bytes | bytearray, n_rows: int) -> bool:
-    """Fill `batch`, or return False if it is too small."""
-    if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
+def unpack_event(batch: Batch, reading: Reading, packed: bytearray) -> bool:
+    """Fill `batch` with one event, or return False if it is too small or that is no event."""
+    is_object = packed[0] & 0xF0 == 0x80 or packed[0] >= 0xDE
+    if not is_object or len(packed) + keys.PADDING > len(batch.text):
         return False
-    cursor, changes = reading.cursor[0], 0
+    changes = 0
     for at in range(len(packed)):
         changes |= batch.text[at] ^ packed[at]
         batch.text[at] = packed[at]
-    if cursor.read == len(packed) and not changes:  # an event is often predicted, then learnt
-        return True
-    cursor.cell, cursor.atom, cursor.text, cursor.read = 0, 0, len(packed), 0
+    # An event is often predicted, then learnt.
+    is_read = reading.cursor[0].read == len(packed) and not changes
+    return bool(is_read or _read_rows(batch, reading, len(packed), 1))
+
+
+@inlined
+def _read_rows(batch: Batch, reading: Reading, size: int, n_rows: int) -> bool:
+    """Read the first `size` bytes of the batch's text, or return False if it is too small."""
+    cursor = reading.cursor[0]
+    cursor.cell, cursor.atom, cursor.text, cursor.read = 0, 0, size, 0
     form, _, at = _header(batch.text, 0)
     if form != _ARRAY:
         at = 0
@@ -167,11 +182,11 @@ def unpack(batch: Batch, reading: Reading, packed: bytes | bytearray, n_rows: in
         if row.fault != FINE:
             cursor.cell, after = row.start, _skip(batch.text, at)
         row.stop, at = cursor.cell, after
-    cursor.read = 0 if form == _ARRAY else len(packed)
+    cursor.read = 0 if form == _ARRAY else size
     return True
 
 
-_unpack = Kernel(lambda batch, reading, packed, n_rows: unpack(batch, reading, packed, n_rows))
+_unpack = Kernel(lambda batch, reading, size, n_rows: _read_rows(batch, reading, size, n_rows))
 
 
 @inlined

@@ -24,7 +24,7 @@ TERM = np.dtype(
 )
 CURSOR = np.dtype(
     [(name, "i8") for name in ("term", "text", "new_values", "new_bytes", "winner", "rival")]
-    + [("explaining", "i8"), ("favoured", "i8")]
+    + [(name, "i8") for name in ("row", "scored_from", "stop", "wanted", "explaining", "favoured")]
 )
 
 

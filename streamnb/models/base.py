@@ -19,7 +19,7 @@ from streamnb.errors import InputError, MergeError, quote
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.models import explanations, many
 from streamnb.models.engine import Answers, Engine, Job, Maths
-from streamnb.models.kernels import JOINT, NOTHING, PROBABILITIES
+from streamnb.models.loop import JOINT, NOTHING, PROBABILITIES
 
 Event = Mapping[Any, Any]
 Label = Any

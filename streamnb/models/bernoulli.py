@@ -18,8 +18,8 @@ from streamnb.counts.terms import Scratch
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.models.base import Label, check_range
 from streamnb.models.engine import Maths
-from streamnb.models.kernels import Kernels
 from streamnb.models.likelihoods import add_value, smoothed_prior, touch_feature
+from streamnb.models.loop import loop_with
 from streamnb.models.tally import LOGS, credit, multiply
 from streamnb.models.token_counts import TokenCountModel
 
@@ -187,7 +187,7 @@ class BernoulliNB(TokenCountModel):
     """
 
     _maths = Maths(
-        Kernels("bernoulli", prior=_all_absent, evidence=_presences, learn=_learn),
+        loop_with("bernoulli", prior=_all_absent, evidence=_presences, learn=_learn),
         Planes(by_class=_SERIES + _TERMS, by_value=2),
         work_size=lambda store: len(store.counts.values),
         recount=_recount,

@@ -7,7 +7,7 @@ from streamnb.compiling import inlined
 from streamnb.counts.layout import POOL, WEIGHT, Counts, fade
 from streamnb.counts.terms import Scratch
 from streamnb.models.engine import Maths
-from streamnb.models.kernels import Kernels
+from streamnb.models.loop import loop_with
 from streamnb.models.tally import credit, multiply_repeatedly
 from streamnb.models.token_counts import TokenCountModel
 
@@ -49,7 +49,7 @@ class ComplementNB(TokenCountModel):
     """
 
     _maths = Maths(
-        Kernels("complement", prior=_no_prior, evidence=_rarity_elsewhere), is_additive=True
+        loop_with("complement", prior=_no_prior, evidence=_rarity_elsewhere), is_additive=True
     )
 
     @property

@@ -11,22 +11,23 @@ import numpy as np
 from streamnb.batches.layout import FINE, FIRST_NEW, UNLABELLED, Array, Batch
 from streamnb.batches.packed import Unpacker
 from streamnb.counts import eviction, merging
-from streamnb.counts.admission import DONE, Admission, Schema
+from streamnb.counts.admission import Admission, Schema
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import CURSOR, TERM, Scratch, enter_row
 from streamnb.counts.tokens import fold_table
-from streamnb.models.kernels import NOTHING, PROBABILITIES, SCRATCH_FULL, Kernels
+from streamnb.models.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL, Loop
 from streamnb.models.tally import TALLY_ROWS
-from streamnb.pinning import pin
+from streamnb.pinning import Pin, pin
 
 T = TypeVar("T")
+_NO_EVENT = bytearray()
 
 
 @dataclass(frozen=True)
 class Maths:
     """What sets one family of models apart."""
 
-    kernels: Kernels
+    loop: Loop
     planes: Planes = field(default_factory=Planes)
     is_additive: bool = False
     """Whether `matrices` applies: numbers are Gaussian, and each count adds its own evidence."""
@@ -101,12 +102,14 @@ class Engine:
         self.one: Callable[[bytearray, int, float], int] = self._bind_one
 
     def _bind_one(self, packed: bytearray, label: int, weight: float) -> int:
-        """`one` is the kernel for one event, with its arrays bound until Python replaces any."""
-        kernel, unpack = self.maths.kernels.one, self.unpack
-        arrays = pin((self.store.counts, self.scratch, unpack.buffers, unpack.reading, self._out))
-        result = kernel.call(arrays, packed, label, weight)
-        self.one = MethodType(kernel.call, arrays)
+        """`one` is the loop for one event, with its arrays bound until Python replaces any."""
+        loop, arrays = self.maths.loop, self._pinned(self.unpack.buffers, self._out)
+        result = loop.call(arrays, packed, label, weight)
+        self.one = MethodType(loop.call, arrays)
         return result
+
+    def _pinned(self, batch: Batch, out: Array) -> Pin:
+        return pin((self.store.counts, self.scratch, batch, self.unpack.reading, out))
 
     def restore(self, exported: dict[str, Any]) -> None:
         self.store.restore(exported)
@@ -226,23 +229,23 @@ class Engine:
         return np.where(confident, probabilities.argmax(axis=1), UNLABELLED)
 
     def _run(self, batch: Batch, first: int, stop: int, wanted: int, out: Array) -> None:
-        row = scored_from = first
-        self.scratch.cursor["favoured"] = self.store.class_index.get(self._favoured, -1)
+        cursor = self.scratch.cursor[0]
+        cursor["row"] = cursor["scored_from"] = first
+        cursor["stop"], cursor["wanted"] = stop, wanted
+        cursor["favoured"] = self.store.class_index.get(self._favoured, -1)
         while True:
             self.fit_scratch()
-            status, row = self.maths.kernels.many.call(
-                self.store.counts, self.scratch, batch, (row, scored_from, stop), wanted, out
-            )
-            if status == DONE:
-                return
+            status = self.maths.loop.call(self._pinned(batch, out), _NO_EVENT, UNLABELLED, 0.0)
             if status == SCRATCH_FULL:
                 terms, text = _doubled(self.scratch.terms), _doubled(self.scratch.text)
                 self.scratch = self.scratch._replace(terms=terms, text=text)
+            elif status == STORE_FULL:
+                self._make_room(int(cursor["new_values"]), int(cursor["new_bytes"]))
+                cursor["scored_from"] = cursor["row"] + 1
             else:
-                self.make_room(*self.scratch.cursor[["new_values", "new_bytes"]][0].item())
-                scored_from = row + 1
+                return
 
-    def make_room(self, new_values: int, new_bytes: int) -> None:
+    def _make_room(self, new_values: int, new_bytes: int) -> None:
         store, state = self.store, self.store.state
         if eviction.must_evict(state, new_values):
             eviction.evict(store)

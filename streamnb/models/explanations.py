@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.batches.layout import Array, Batch, atom_value, read_spelling
 from streamnb.counts.layout import PROSE
 from streamnb.models.engine import Engine
-from streamnb.models.kernels import OPENING
+from streamnb.models.loop import OPENING
 
 PRIOR = "(prior)"
 

@@ -11,7 +11,7 @@ from streamnb.counts.index import ABSENT
 from streamnb.errors import InputError, quote
 from streamnb.models import matrices
 from streamnb.models.engine import Engine, Job
-from streamnb.models.kernels import JOINT, NOTHING, PROBABILITIES
+from streamnb.models.loop import JOINT, NOTHING, PROBABILITIES
 
 
 def predict(engine: Engine, table: Table, wanted: int) -> tuple[Array, list[Any]]:

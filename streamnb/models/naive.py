@@ -6,9 +6,9 @@ from typing import Any, Literal
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice, check_range
 from streamnb.models.engine import Maths
-from streamnb.models.kernels import Kernels
+from streamnb.models.loop import loop_with
 
-TEXTBOOK = Maths(Kernels("textbook"), is_additive=True)
+TEXTBOOK = Maths(loop_with("textbook"), is_additive=True)
 VAR_FLOOR = 1e-9
 
 

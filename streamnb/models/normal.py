@@ -18,8 +18,8 @@ from streamnb.counts.terms import Scratch
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice
 from streamnb.models.engine import Maths
-from streamnb.models.kernels import Kernels
 from streamnb.models.likelihoods import TINY, add_number, touch_feature
+from streamnb.models.loop import loop_with
 from streamnb.models.naive import VAR_FLOOR
 from streamnb.models.tally import LOGS, credit, multiply
 
@@ -215,7 +215,7 @@ class NormalBayes(Model):
     kinds = ("numeric",)
     _fixed_kind = NUMERIC
     _maths = Maths(
-        Kernels("normal", evidence=_density, learn=_learn, derive=_one_term_each),
+        loop_with("normal", evidence=_density, learn=_learn, derive=_one_term_each),
         Planes(by_feature=lambda n_features: _PLANES * (n_features + 1)),
         work_size=_work_size,
         merge=_merge_pairs,

@@ -12,7 +12,7 @@ from streamnb.models.adaptive.learning import learn
 from streamnb.models.adaptive.scoring import derive_and_score
 from streamnb.models.base import Model
 from streamnb.models.engine import Maths
-from streamnb.models.kernels import Kernels
+from streamnb.models.loop import loop_with
 
 
 def _slow_counts(store: Store) -> Array:
@@ -50,7 +50,9 @@ class AdaptiveNB(Model):
     """
 
     _maths = Maths(
-        Kernels("adaptive", derive=derive_and_score, prior=answer, evidence=share_out, learn=learn),
+        loop_with(
+            "adaptive", derive=derive_and_score, prior=answer, evidence=share_out, learn=learn
+        ),
         Planes(
             by_class=layout.CLASS_PLANES,
             by_value=layout.VALUE_PLANES,
