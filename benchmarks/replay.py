@@ -13,6 +13,8 @@ from benchmarks.timing import STREAMNB, Row, best, per_event, run
 
 SIZE, SLOW_SIZE, FEW = 400_000, 50_000, 100
 LOOPS = [sys.executable, "-m", "benchmarks.peers.loops"]
+VOWPAL_WABBIT = [sys.executable, "-m", "vowpalwabbit", "--json", "--quiet"]
+VOWPAL_WABBIT += ["--loss_function", "logistic"]
 
 
 def write(path, events):
@@ -28,67 +30,80 @@ def write(path, events):
 def rows(folder):
     name, events = shapes.log_events(folder, SIZE)
     with tempfile.TemporaryDirectory() as scratch:
-        yield from _throughput(Path(scratch), name, events)
+        bench = Bench(Path(scratch))
+        yield from _typical(bench, name, events)
+        yield from _other_shapes(bench)
         yield from _start_up(Path(scratch), events)
 
 
-def _throughput(scratch, name, events):
-    out = scratch / "out"
+class Bench:
+    def __init__(self, scratch):
+        self.scratch, self.out = scratch, scratch / "out"
 
-    def cost(command, events, suffix=".jsonl", repeats=2):
-        few = best(command(write(scratch / f"few{suffix}", events[:FEW])))
-        many = best(command(write(scratch / f"many{suffix}", events)), repeats)
-        assert out.read_bytes().count(b"\n") >= sum(map(bool, events)) * 0.99
+    def cost(self, command, events, suffix=".jsonl"):
+        """`command` lacks only its log."""
+        few = best([*command, write(self.scratch / f"few{suffix}", events[:FEW])], 3)
+        many = best([*command, write(self.scratch / f"many{suffix}", events)], 3)
+        assert self.out.read_bytes().count(b"\n") >= sum(map(bool, events)) * 0.99
         return per_event(many, few, len(events) - FEW).cpu
 
-    def ours(*flags):
-        return lambda log: [*STREAMNB, "replay", log, "--out", out, *flags]
+    def ours(self, events, *flags, suffix=".jsonl"):
+        return self.cost([*STREAMNB, "replay", "--out", self.out, *flags], events, suffix)
 
-    plain, first = cost(ours(), events), events[0]["label"]
-    for_vw = [
-        {"_label": 1 if e["label"] == first else -1, "_tag": str(e["id"])}
-        | {f: v for f, v in e.items() if f not in ("id", "label")}
-        for e in events
-    ]
-    vw = [
-        sys.executable,
-        "-m",
-        "vowpalwabbit",
-        "--json",
-        "--quiet",
-        "--loss_function",
-        "logistic",
-        "--link",
-        "logistic",
-        "-p",
-        out,
-        "-d",
-    ]
-    yield Row(
-        "`replay`",
-        f"JSON Lines, {name}",
-        plain,
-        "Vowpal Wabbit",
-        cost(lambda log: [*vw, log], for_vw),
-        2,
-    )
-    loop = cost(lambda log: [*LOOPS, "replay", log, out], events[:SLOW_SIZE], repeats=1)
-    yield Row("`replay`", f"JSON Lines, {name}", plain, "JSON + River loop", loop, 25)
+    def vowpal_wabbit(self, events):
+        classes = list(dict.fromkeys(event["label"] for event in events))
+        numbers, flags = (1, -1), ["--link", "logistic"]
+        if len(classes) > 2:
+            numbers, flags = range(1, len(classes) + 1), ["--oaa", len(classes), "--probabilities"]
+        number = dict(zip(classes, numbers, strict=True))
+        renamed = [
+            {"_label": number[event["label"]], "_tag": str(event["id"])}
+            | {
+                "_text" if f == "text" else f: v
+                for f, v in event.items()
+                if f not in ("id", "label")
+            }
+            for event in events
+        ]
+        return self.cost([*VOWPAL_WABBIT, *flags, "-p", self.out, "-d"], renamed)
+
+
+def _typical(bench, name, events):
+    plain, shape = bench.ours(events), f"JSON Lines, {name}"
+    yield Row("`replay`", shape, plain, "Vowpal Wabbit", bench.vowpal_wabbit(events), 2)
+    loop = bench.cost([*LOOPS, "replay", bench.out], events[:SLOW_SIZE])
+    yield Row("`replay`", shape, plain, "JSON + River loop", loop, 25)
 
     broken = [None if index % 200 == 150 else event for index, event in enumerate(events)]
     some = events[: SIZE // 2]
-    variants = [
-        ("CSV", cost(ours(), events, ".csv"), 1),
-        ("Parquet", cost(ours(), events, ".parquet"), 1),
-        ("0.5% bad records", cost(ours(), broken), None),
-        ("`--explain 3`", cost(ours("--explain", 3), some), None),
-        ("`--delay 1000`", cost(ours("--delay", 1000), some), None),
-        ("`--model adaptive`", cost(ours("--model", "adaptive"), some), None),
-    ]
-    for variant, microseconds, target in variants:
-        yield Row(
-            "`replay`", f"{variant}, {name}", microseconds, "its own JSON Lines", plain, target
-        )
+    for variant, microseconds, target in (
+        ("CSV", bench.ours(events, suffix=".csv"), 1),
+        ("Parquet", bench.ours(events, suffix=".parquet"), 1),
+        ("0.5% bad records", bench.ours(broken), None),
+        ("`--explain 3`", bench.ours(some, "--explain", 3), None),
+        ("`--delay 1000`", bench.ours(some, "--delay", 1000), None),
+        ("`--model adaptive`", bench.ours(some, "--model", "adaptive"), None),
+    ):
+        shape = f"{variant}, {name}"
+        yield Row("`replay`", shape, microseconds, "its own JSON Lines", plain, target)
+
+
+def _other_shapes(bench):
+    def texts(size, words):
+        return (({"text": text}, y) for text, y in shapes.text(size, words))
+
+    for shape, stream, *flags in (
+        ("4 categories", shapes.categorical(SIZE, 4)),
+        ("1,000 numbers", shapes.numeric(5000, 1000)),
+        ("20 categories, 150 classes", shapes.categorical(30_000, classes=150)),
+        ("10% of 200 fields", shapes.categorical(100_000, 200, presence=0.1)),
+        ("a million categories", shapes.categorical(72_000, values=10**8)),
+        ("15 words", texts(200_000, 15), "--text", "text"),
+        ("1,000 words", texts(10_000, 1000), "--text", "text"),
+    ):
+        events = shapes.as_events(stream)
+        ours, theirs = bench.ours(events, *flags), bench.vowpal_wabbit(events)
+        yield Row("`replay`", f"JSON Lines, {shape}", ours, "Vowpal Wabbit", theirs, 2)
 
 
 def _start_up(scratch, events):

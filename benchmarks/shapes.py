@@ -50,16 +50,14 @@ def real(folder, name):
 def log_events(folder, size):
     """The stream's name and its events: adult over and over or, without data, one of its shape."""
     if folder:
-        name, stream = "adult", real(folder, "adult")
-    else:
-        pairs = zip(categorical(50_000, 8), numeric(50_000, 6), strict=True)
-        name, stream = (
-            "generated",
-            (
-                (c | {f"n{f}": round(100 * v) for f, v in n.items()}, str(y))
-                for (c, y), (n, _) in pairs
-            ),
-        )
-    return name, [
-        {"id": index, **x, "label": y} for index, (x, y) in enumerate(islice(cycle(stream), size))
-    ]
+        return "adult", as_events(islice(cycle(real(folder, "adult")), size))
+    pairs = zip(categorical(50_000, 8), numeric(50_000, 6), strict=True)
+    mixed = (
+        (words | {f"n{field}": round(100 * value) for field, value in numbers.items()}, str(y))
+        for (words, y), (numbers, _) in pairs
+    )
+    return "generated", as_events(islice(cycle(mixed), size))
+
+
+def as_events(stream):
+    return [{"id": index, **x, "label": y} for index, (x, y) in enumerate(stream)]

@@ -204,10 +204,7 @@ def sharing(bench):
 
 
 def restore(bench):
-    stream = (
-        {"id": index, **x, "label": y}
-        for index, (x, y) in enumerate(shapes.categorical(72_000, values=10**8))
-    )
+    stream = shapes.as_events(shapes.categorical(72_000, values=10**8))
     command = bench.worker(bench.topic(stream), topics.unique("group"), "--exit-at-end")
     run(command)
     yield Row(

@@ -7,7 +7,7 @@ import tempfile
 from benchmarks.peers.river_model import Mixed
 
 
-def replay(log, out):
+def replay(out, log):
     model = Mixed()
     with open(log) as events, open(out, "w") as predictions:
         predictions.writelines(json.dumps(model.answer(json.loads(line))) + "\n" for line in events)
