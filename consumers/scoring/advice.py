@@ -42,7 +42,7 @@ class Advisor:
         grown = n_features > self._n_features * (1 if n_features < 1000 else 1.1)
         if not (last or grown or model.n_learnt >= self._next_review):
             return
-        self._n_features, self._next_review = n_features, model.n_learnt * 3 // 2 + 1
+        self._n_features, self._next_review = n_features, 2 * model.n_learnt + 1
         features = model.describe_features()
         by_kind = defaultdict(list)
         for name, feature in features.items():

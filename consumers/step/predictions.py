@@ -63,7 +63,7 @@ class Verdicts(NamedTuple):
             (first, second), pairs = classes, zip(*proba.T.tolist(), strict=True)
             return ({first: p, second: q} for p, q in pairs)
         known = map(islice, repeat(classes), self.n_classes.tolist())
-        return map(dict, map(zip, known, proba.tolist()))
+        return map(dict, map(zip, known, map(np.ndarray.tolist, proba)))
 
 
 def decide(

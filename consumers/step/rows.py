@@ -97,14 +97,21 @@ class Runner:
 def _unseen_fields(batch: Batch) -> list[Sequence[str]]:
     unseen: list[Sequence[str]] = [()] * len(batch.rows)
     cells = np.flatnonzero(batch.unseen)
-    if len(cells):
-        atoms = batch.name[cells]
-        _, examples, which = np.unique(batch.atoms["key"][atoms], True, True)
-        names = [str(atom_value(batch, atom)) for atom in atoms[examples].tolist()]
-        fields = list(map(names.__getitem__, which.tolist()))
-        rows, starts = np.unique(np.searchsorted(batch.rows["stop"], cells, "right"), True)
-        bounds = [*starts.tolist(), len(cells)]
-        for row, start, stop in zip(rows.tolist(), bounds, bounds[1:], strict=False):
-            some = fields[start:stop]
-            unseen[row] = some if len(some) == 1 else list(dict.fromkeys(some))[:MOST_UNSEEN]
+    fields = _field_names(batch, cells)
+    stops = np.searchsorted(cells, batch.rows["stop"])
+    starts = np.append(0, stops[:-1])
+    rows = np.flatnonzero(starts < stops)
+    for row, start, stop in np.transpose([rows, starts[rows], stops[rows]]).tolist():
+        some = fields[start:stop]
+        unseen[row] = some if len(some) == 1 else list(dict.fromkeys(some))[:MOST_UNSEEN]
     return unseen
+
+
+def _field_names(batch: Batch, cells: Array) -> list[str]:
+    """Each distinct name is spelled out once."""
+    atoms = batch.name[cells]
+    keys, which = np.unique(batch.atoms["key"][atoms], return_inverse=True)
+    examples = np.empty(len(keys), np.intp)
+    examples[which] = atoms
+    names = [str(atom_value(batch, atom)) for atom in examples.tolist()]
+    return list(map(names.__getitem__, which.tolist()))

@@ -81,28 +81,23 @@ def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
 
 
 def features(store: Store) -> dict[Hashable, Feature]:
-    table, owners = store.used()["features"], store.used()["values"]["feature"]
-    owners = np.where(store.used()["values"]["tag"] == DERIVED, len(table), owners)
-    order = np.argsort(owners, kind="stable")
-    starts = np.searchsorted(owners[order], np.arange(len(table))).tolist()
-    described = {
-        name: Feature(
-            KINDS[feature["kind"]],
-            bool(feature["declared"]),
-            int(feature["arrivals"]),
-            int(feature["distinct"]),
-            bool(identifier),
-            float(feature["mean"]),
-            float(feature["variance"]),
-            [
-                store.value(row)
-                for row in order[start : start + min(feature["distinct"], _EXAMPLES)]
-            ],
-        )
-        for name, feature, start, identifier in zip(
-            store.names, table, starts, is_identifier(table), strict=True
-        )
-    }
+    table, values = store.used()["features"], store.used()["values"]
+    owners = np.where(values["tag"] == DERIVED, len(table), values["feature"])
+    order = np.argsort(owners.astype(np.min_scalar_type(len(table))), kind="stable")  # by radix
+    starts = np.cumsum(table["distinct"]) - table["distinct"]
+    stops = starts + np.minimum(table["distinct"], _EXAMPLES)
+    described = map(
+        Feature,
+        [KINDS[kind] for kind in table["kind"].tolist()],
+        table["declared"].astype(bool).tolist(),
+        table["arrivals"].tolist(),
+        table["distinct"].tolist(),
+        is_identifier(table).tolist(),
+        table["mean"].tolist(),
+        table["variance"].tolist(),
+        [list(map(store.value, order[rows])) for rows in map(slice, starts, stops)],
+    )
+    by_name = dict(zip(store.names, described, strict=True))
     if store.state["pooled"]:
-        del described[None]
-    return described
+        del by_name[None]
+    return by_name
