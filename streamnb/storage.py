@@ -12,7 +12,7 @@ import numpy as np
 
 from streamnb import model_file
 from streamnb.batches.layout import frozen
-from streamnb.batches.packed import PACKING_ERRORS
+from streamnb.batches.packing import PACKING_ERRORS
 from streamnb.counts.rebasing import rebase
 from streamnb.errors import ModelFileError, quote
 from streamnb.limits import Limits

@@ -1,1 +1,1 @@
-"""A narrow interface to Kafka, its adapters, and the commands that only move records."""
+"""A narrow interface to Kafka, and its two adapters."""

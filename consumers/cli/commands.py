@@ -13,18 +13,19 @@ from streamnb import load, storage
 from streamnb.batches.layout import as_text
 from streamnb.counts.telling import telling_values
 
-from ..broker import producing, recording
+from ..copying import producing, recording
 from ..errors import UsageError
 from ..logs.merging import milliseconds
 from ..logs.source import name_of
 from ..replaying import replay as replaying
 from ..replaying.expecting import Expectation
 from ..replaying.outputs import Observer, check_distinct, open_outputs, writing
+from ..reporting import display
 from ..reporting.history import History
 from ..working.deployment import Deployment
 from ..working.replica import current_model
 from ..working.worker import Worker
-from . import building, display
+from . import building
 from .building import Flags
 
 log = logging.getLogger("streamnb")

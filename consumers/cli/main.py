@@ -11,7 +11,7 @@ import click
 from click import argument, option
 
 from ..errors import StreamError, UsageError
-from . import flags, logs
+from . import flags, log_lines
 from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT
 from .settings import Command
 
@@ -221,7 +221,7 @@ def _commands() -> ModuleType:
 
 def run(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit code: 0 done, 1 failed, 2 wrong call."""
-    log = logs.start()
+    log = log_lines.start()
     try:
         cli.main(arguments, prog_name="streamnb")
     except SystemExit as end:

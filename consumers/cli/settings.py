@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ..errors import UsageError, nearest
-from . import logs
+from . import log_lines
 
 
 class Command(click.Command):
@@ -29,7 +29,7 @@ class Command(click.Command):
                 ["--log-format"],
                 type=click.Choice(["text", "json"]),
                 expose_value=False,
-                callback=lambda _context, _option, style: logs.start(style),
+                callback=lambda _context, _option, style: log_lines.start(style),
                 help="[default: text]",
             ),
         ]

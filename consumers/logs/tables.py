@@ -10,15 +10,14 @@ from streamnb.errors import quote
 
 from ..errors import StreamError
 from ..records import Columns, Malformed
-from ..step.selection import Selection
-from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks, is_numeral, is_numeric
+from ..selection import Selection
+from .cells import MISSING, SAMPLE, AmbiguousNumberError, Column, decimal_marks
 from .delimited import NumberedRows, RowSplitter, find_dialect
+from .header import header_row
 from .json_logs import Numbered
 from .source import Lines, Reading
 
 log = logging.getLogger("streamnb")
-_MOST_TITLE_ROWS = 20
-_SAMPLE = 2000
 
 
 def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numbered]:
@@ -33,7 +32,7 @@ def table(blocks: Iterator[Lines], name: str, reading: Reading) -> Iterator[Numb
         if reader is None and rows:
             header = reading.form.columns
             if header is None:
-                at = _header_row(rows, numbers, name, reading)
+                at = header_row(rows, numbers, name, reading)
                 header, numbers, rows = rows[at], numbers[at + 1 :], rows[at + 1 :]
             reader = _RowReader(header, name, dialect["delimiter"], reading)
         if reader:
@@ -49,36 +48,6 @@ def _without_blanks(block: NumberedRows) -> NumberedRows:
         return block
     kept = [index for index, is_filled in enumerate(filled) if is_filled]
     return [numbers[index] for index in kept], [rows[index] for index in kept]
-
-
-def _header_row(rows: list[Any], numbers: list[int], name: str, reading: Reading) -> int:
-    """The header is the row that names the label, or else the first that fills the width."""
-    sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:_SAMPLE]]
-    filled = [sum(map(bool, row)) for row in sample[:_MOST_TITLE_ROWS]]
-    label = reading.options.label.casefold()
-    full = [at for at, cells in enumerate(filled) if 3 * cells > 2 * max(filled)]
-    named = [at for at in full if label in map(str.casefold, sample[at])]
-    at = (named or full or [0])[0]
-    for row, number in zip(rows[: at + 1], numbers, strict=False):
-        if type(row) is Malformed:
-            raise StreamError(f"{name}, line {number}: {row.reason}")
-    body = [row for row in sample[at + 1 :] if len(row) == len(sample[at])]
-    if not named and (cell := _data_among(sample[at], body)):
-        raise StreamError(
-            f"{name}, line {numbers[at]}: {quote(cell)} looks like data, not a column's name: "
-            "name the columns of a file that has no header with --columns"
-        )
-    if at:
-        log.info("%s: the header is on line %d", name, numbers[at])
-    return at
-
-
-def _data_among(header: list[str], body: list[list[str]]) -> str | None:
-    for cell, column in zip(header, zip(*body, strict=True), strict=False):
-        repeats = column.count(cell) > sum(row == header for row in body)
-        if cell and (repeats or (is_numeral(cell) and is_numeric(column))):
-            return cell
-    return None
 
 
 class _RowReader:
@@ -173,7 +142,7 @@ class _RowReader:
         marks = {}
         for at, column in self._columns.items():
             if column.numeric is None:
-                column.settle([cell for cell in cells[at] if cell not in MISSING][:_SAMPLE])
+                column.settle([cell for cell in cells[at] if cell not in MISSING][:SAMPLE])
             if column.numeric and column.decimal is None and column.role != "id":
                 joined = "".join(cells[at])
                 marks[at] = decimal_marks(cells[at]) if "." in joined or "," in joined else set()

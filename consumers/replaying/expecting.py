@@ -17,8 +17,8 @@ from ..logs.recordings import payload_of
 from ..logs.source import LogFormat, Path, Reading
 from ..options import Options
 from ..records import Record
-from ..step.decoding import join_key
 from ..step.predictions import Prediction
+from ..step.roles import join_key
 from ..step.step import Outcome
 from .replay import Source, Summary, paths_of, replay, run
 

@@ -1,1 +1,1 @@
-"""The HTML report of a replay."""
+"""Summaries as text for a terminal, and a replay's HTML report."""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from ..cli.display import printable
+from .display import printable
 from .history import History, Series
 
 Histories = dict[str, History]

@@ -8,9 +8,8 @@ from streamnb import Model
 from streamnb.batches.layout import as_text
 from streamnb.counts.telling import telling_values
 
-from ..cli import display
 from ..replaying.replay import Summary
-from . import charts
+from . import charts, display
 from .history import History
 
 _STYLE = """

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamnb.batches.labels import Labels
 from streamnb.batches.layout import Array
-
-from ..labels import Labels
 
 CLIP = 1e-15
 CALIBRATION_BINS = 10

@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from streamnb import Limits
-from streamnb.batches.layout import as_text
-from streamnb.batches.packed import PACKING_ERRORS, pack, pack_event
+from streamnb.batches.labels import Labels
+from streamnb.batches.packing import PACKING_ERRORS, pack, pack_event
 from streamnb.errors import InputError, quote
 from streamnb.limits import over_limit
 
-from ..labels import Labels
 from ..options import Options
 from ..records import Columns, Malformed
-from .selection import Selection
+from ..selection import Selection
+from . import roles
 
-# Ids and labels are repeated in predictions, which must fit in a Kafka message.
-LONGEST_ID, LONGEST_LABEL = 1000, 200
 NO_FIELDS = pack({})
 _AT_ONCE = 64
 _decode_json = msgspec.json.Decoder(dict).decode
@@ -57,20 +53,20 @@ class EventReader:
         self._selection = Selection(options, limits.depth)
 
     def read(self, values: Sequence[Any]) -> Events:
-        events = Events([])
+        options, events = self._options, Events([])
         events.ids, labels, weights = self._by_column(values, events) or self._by_row(
             values, events
         )
-        if not set(map(type, events.ids)) <= {type(None), int}:
-            self._check_ids(events)
-        if self._options.weight is not None:
-            events.weights = [self._weight(events, at, weight) for at, weight in enumerate(weights)]
-        events.labels = self._spelled(labels, events)
+        roles.check_ids(events.ids, options.id, events.refuse)
+        if options.weight is not None:
+            most = self._limits.magnitude
+            events.weights = roles.weights_of(weights, options.weight, most, events.refuse)
+        events.labels = roles.labels_of(labels, options.label, events.refuse)
         if dropped := list(events.dropped()):
             events.weights = events.weights or [1.0] * len(values)
             for index in dropped:
                 events.fields[index], events.weights[index] = NO_FIELDS, 0.0
-            events.labels.codes[dropped] = events.labels.names.index(None)
+            events.labels.codes[dropped] = roles.NO_LABEL
         return events
 
     def _by_row(self, values: Sequence[Any], events: Events) -> list[list[Any]]:
@@ -157,81 +153,12 @@ class EventReader:
         events.undecodable[index] = reason
         return {}
 
-    def _check_ids(self, events: Events) -> None:
-        for index, name in enumerate(events.ids):
-            if name is None or (type(name) is str and name.isascii() and len(name) <= LONGEST_ID):
-                continue
-            try:
-                fits = len(msgspec.json.encode(name)) <= LONGEST_ID
-            except (TypeError, ValueError, RecursionError):
-                fits = False
-            if not fits:
-                field, most = quote(self._options.id), LONGEST_ID
-                events.refuse(index, f"field {field}: an id is JSON of at most {most} bytes")
-                events.ids[index] = None
-
-    def _weight(self, events: Events, index: int, weight: object) -> float:
-        if isinstance(weight, str):
-            with suppress(ValueError):
-                weight = float(weight)
-        if type(weight) in (int, float) and 0 <= weight <= self._limits.magnitude:  # type: ignore[operator]
-            return float(weight)  # type: ignore[arg-type]
-        if weight is not None:
-            field, most = quote(self._options.weight), self._limits.magnitude
-            events.refuse(
-                index, f"field {field}: a weight is from 0 to {most:g}, got {quote(weight)}"
-            )
-        return 1.0
-
-    def _spelled(self, given: list[Any], events: Events) -> Labels:
-        """Labels as text. None is among the names, for the events that are dropped."""
-        labels = _told_apart(given)
-        texts, faults = [], {}
-        for code, label in enumerate(labels.names):
-            is_scalar = isinstance(label, str | int | float)
-            text = (as_text(label) or None) if is_scalar and label == label else None
-            if not (_is_label(text) and (is_scalar or label is None)):
-                text, faults[code] = (
-                    None,
-                    (
-                        f"field {quote(self._options.label)}: a label is a number, a boolean or "
-                        f"text of at most {LONGEST_LABEL} characters, got {quote(label)}"
-                    ),
-                )
-            texts.append(text)
-        for index, code in enumerate(labels.codes.tolist() if faults else ()):
-            if code in faults:
-                events.refuse(index, faults[code])
-        return labels.renamed(texts, first=[None])
-
-
-def _told_apart(given: list[Any]) -> Labels:
-    """Python takes True for 1, and can't hash a list: where either matters, each row is itself."""
-    with suppress(TypeError):
-        labels = Labels.of(given)
-        if {0, 1}.isdisjoint(labels.names) or len(set(map(type, given)) - {type(None)}) == 1:
-            return labels
-    return Labels(np.arange(len(given)), given)
-
 
 @lru_cache(16)
 def _row_type(*names: str) -> Any:
     """A class whose instances pack as a dictionary of `names` would. Not every name will do."""
     fields = {f"f{index}": name for index, name in enumerate(names)}
     return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
-
-
-def join_key(name: object) -> str | None:
-    """An id as text, so that 7 and "7" are one event."""
-    if name is None or type(name) is str:
-        return name
-    return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
-
-
-def _is_label(label: str | None) -> bool:
-    return label is None or (
-        0 < len(label) <= LONGEST_LABEL and not re.search("[\ud800-\udfff]", label)
-    )
 
 
 def _nan_as_null(match: re.Match[bytes]) -> bytes:

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb import Model
+from streamnb.batches.labels import Labels
 from streamnb.batches.layout import UNLABELLED, Array, Batch, as_text, atom_value
-from streamnb.batches.packed import Unpacker, as_list
+from streamnb.batches.packing import as_list
+from streamnb.batches.unpacking import Unpacker
 from streamnb.counts.store import rank
-from streamnb.models import explanations
-from streamnb.models.engine import Job
-from streamnb.models.loop import NOTHING
+from streamnb.engine import explanations
+from streamnb.engine.engine import Job
+from streamnb.engine.loop import NOTHING
 
 from ..errors import StreamError
-from ..labels import Labels
 from ..options import Options
 from .predictions import Verdicts, decide
 
@@ -82,9 +83,9 @@ class Runner:
         """A model made in Python may have classes that aren't text."""
         return {as_text(label): label for label in self.model.engine.store.class_index}
 
-    def _labels(self, rows: Rows) -> tuple[Array, list[Hashable | None]]:
+    def _labels(self, rows: Rows) -> Labels:
         classes = self._classes()
-        return rows.labels.codes, [classes.get(label, label) for label in rows.labels.names]
+        return rows.labels._replace(names=[classes.get(name, name) for name in rows.labels.names])
 
     def _explanations(self, batch: Batch, decisions: Array, most: int) -> list[Any]:
         explained: list[Any] = [{} if most else None] * len(decisions)

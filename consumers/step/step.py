@@ -10,17 +10,18 @@ import msgspec
 import numpy as np
 
 from streamnb import Model
+from streamnb.batches.labels import Labels
 from streamnb.batches.layout import UNLABELLED, Array
+from streamnb.engine.engine import Job
 from streamnb.errors import quote
-from streamnb.models.engine import Job
 
 from ..errors import UsageError
-from ..labels import Labels
 from ..options import Options
 from ..records import Records, Reject, picked
 from ..scoring.scores import Scored
-from .decoding import NO_FIELDS, EventReader, Events, join_key
+from .decoding import NO_FIELDS, EventReader, Events
 from .predictions import NO_CLASS, Prediction, Verdicts
+from .roles import join_key
 from .rows import Rows, Runner
 from .waiting import Delay, Entry, Plan, Waiting
 

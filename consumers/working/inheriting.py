@@ -7,12 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from streamnb import Model, storage
-from streamnb.batches.packed import pack
+from streamnb.batches.packing import pack
 
 from ..broker.interface import Cluster, Partition, existing_topics
 from ..errors import StreamError, UsageError
 from ..options import Options
-from ..step.selection import Selection
+from ..selection import Selection
 from ..step.waiting import Changes
 from .deployment import journal_of
 from .journal import Journal

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import zstandard
 
-from streamnb.batches.packed import as_list
+from streamnb.batches.packing import as_list
 
 from ..step.rows import Rows
 

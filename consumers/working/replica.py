@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from streamnb import Model, storage
+from streamnb.batches.labels import Labels
 
 from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition, Reader
 from ..errors import StreamError
-from ..labels import Labels
 from ..step.rows import Rows, Runner
 from .deployment import model_log_of
 from .model_log import Charter, Checkpoint, Lesson, Span

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamnb.batches.labels import Labels
+
 from ..broker.interface import Assignment, Member, Partition, Writer
 from ..errors import StreamError
-from ..labels import Labels
 from ..records import Records
 from ..step.rows import Rows, Runner
 from ..step.step import Outcome, Step

@@ -1,17 +1,16 @@
 """Arrays, sparse matrices and frames become a batch, and answers go back in the caller's kind."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import count
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from streamnb.batches.layout import BOOLEAN, FLOAT, INTEGER, ROW, UNLABELLED, Array, Batch
-from streamnb.batches.packed import Unpacker, pack, pack_events
-from streamnb.errors import InputError, quote
+from streamnb.batches.packing import pack, pack_events
+from streamnb.batches.unpacking import Unpacker
+from streamnb.errors import InputError
 
 _TAGS = {"f": FLOAT, "i": INTEGER, "u": INTEGER, "b": BOOLEAN}
 
@@ -216,26 +215,3 @@ def _dictionary_encoded(column: Any) -> tuple[Array, list[object]] | None:
         return None
     codes = encoded.indices
     return (codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes).to_numpy(), strings
-
-
-def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Hashable]]:
-    """Each row's index among the distinct labels, and those labels in order of arrival."""
-    if len(y) != n_rows:
-        raise InputError(f"X has {n_rows} rows but y has {len(y)} labels")
-    if n_rows > 1000 and isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
-        import pyarrow as pa
-
-        encoded = pa.array(y).dictionary_encode()
-        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-    labels = to_list(y)
-    try:
-        return numbered(labels)
-    except TypeError:
-        row = next(row for row, label in enumerate(labels) if not isinstance(label, Hashable))
-        refuse_row(row, f"a label must be hashable, got {quote(labels[row])}")
-
-
-def numbered(items: Sequence[Hashable], first: Sequence[Hashable] = ()) -> tuple[Array, list[Any]]:
-    """Each item's index among the distinct items, and those: `first`, then any others."""
-    index = defaultdict(count(len(first)).__next__, zip(first, count()))
-    return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)

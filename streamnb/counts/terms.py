@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.batches import keys
 from streamnb.batches.keys import TEXT_BIT, U
 from streamnb.batches.layout import BOOLEAN, TEXT, Array, Batch, Record
-from streamnb.batches.packed import copy_bytes
+from streamnb.batches.unpacking import copy_bytes
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts import tokens
 from streamnb.counts.index import ABSENT, find, slot_of

@@ -1,1 +1,1 @@
-"""Each model is its own maths. The loop over rows and the public calls are written once."""
+"""Each model is its own maths and little else. The calls that they share are in `base`."""

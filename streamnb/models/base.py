@@ -9,21 +9,21 @@ import numpy as np
 from river import base
 
 from streamnb import model_file
-from streamnb.batches.layout import UNLABELLED, Array, Batch
-from streamnb.batches.packed import PACKING_ERRORS, as_list, pack_event, pack_into
+from streamnb.batches.labels import Labels, checked_label, checked_weights
+from streamnb.batches.layout import UNLABELLED, Batch
+from streamnb.batches.packing import PACKING_ERRORS, as_list, pack_event, pack_into
 from streamnb.batches.tables import Table
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
 from streamnb.counts.layout import KINDS
+from streamnb.engine import explanations, many
+from streamnb.engine.engine import Answers, Engine, Job, Maths
+from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
 from streamnb.errors import InputError, MergeError, quote
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
-from streamnb.models import explanations, many
-from streamnb.models.engine import Answers, Engine, Job, Maths
-from streamnb.models.loop import JOINT, NOTHING, PROBABILITIES
 
 Event = Mapping[Any, Any]
 Label = Any
-_ONLY_ROW = np.zeros(1, np.intp)
 
 
 class Model(base.Classifier):
@@ -68,9 +68,9 @@ class Model(base.Classifier):
                     return
             except (KeyError, *PACKING_ERRORS):
                 pass
-            batch, label = self._batch_of(x), many.checked_label(y, self.confidence is not None)
-            batch.rows["weight"] = many.checked_weights(w, 1)
-            self.run(batch, Job(_refuse, NOTHING), (_ONLY_ROW, [label]))
+            batch, label = self._batch_of(x), checked_label(y, self.confidence is not None)
+            batch.rows["weight"] = checked_weights(w, 1)
+            self.run(batch, Job(_refuse, NOTHING), Labels.of([label]))
 
     def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Label, float]:
         """Each class's probability. Empty until a label has been learnt."""
@@ -159,12 +159,7 @@ class Model(base.Classifier):
         with self.engine.lock:
             self.engine.merge(snapshot.engine.store)
 
-    def run(
-        self,
-        batch: Batch,
-        job: Job,
-        labels: tuple[Array, Sequence[Hashable | None]] | None = None,
-    ) -> Answers:
+    def run(self, batch: Batch, job: Job, labels: Labels | None = None) -> Answers:
         """The call beneath all the others, for code that makes its own batches."""
         with self.engine.lock:
             return self.engine.process(batch, job, labels, self.confidence if labels else None)

@@ -15,12 +15,12 @@ from streamnb.compiling import Kernel, inlined
 from streamnb.counts.layout import POOL, Counts, fade
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import Scratch
+from streamnb.engine.engine import Maths
+from streamnb.engine.likelihoods import add_value, smoothed_prior, touch_feature
+from streamnb.engine.loop import loop_with
+from streamnb.engine.tally import LOGS, credit, multiply
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.models.base import Label, check_range
-from streamnb.models.engine import Maths
-from streamnb.models.likelihoods import add_value, smoothed_prior, touch_feature
-from streamnb.models.loop import loop_with
-from streamnb.models.tally import LOGS, credit, multiply
 from streamnb.models.token_counts import TokenCountModel
 
 # A token is common above this n/M. Below it, the series is exact to rounding after _TERMS terms.

@@ -6,9 +6,9 @@ from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 from streamnb.counts.layout import POOL, WEIGHT, Counts, fade
 from streamnb.counts.terms import Scratch
-from streamnb.models.engine import Maths
-from streamnb.models.loop import loop_with
-from streamnb.models.tally import credit, multiply_repeatedly
+from streamnb.engine.engine import Maths
+from streamnb.engine.loop import loop_with
+from streamnb.engine.tally import credit, multiply_repeatedly
 from streamnb.models.token_counts import TokenCountModel
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from streamnb.engine.engine import Maths
+from streamnb.engine.loop import loop_with
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice, check_range
-from streamnb.models.engine import Maths
-from streamnb.models.loop import loop_with
 
 TEXTBOOK = Maths(loop_with("textbook"), is_additive=True)
 VAR_FLOOR = 1e-9

@@ -15,13 +15,13 @@ from streamnb.compiling import inlined
 from streamnb.counts.layout import MEAN, NUMERIC, VARIANCE, WEIGHT, Counts, fade
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import Scratch
+from streamnb.engine.engine import Maths
+from streamnb.engine.likelihoods import TINY, add_number, touch_feature
+from streamnb.engine.loop import loop_with
+from streamnb.engine.tally import LOGS, credit, multiply
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice
-from streamnb.models.engine import Maths
-from streamnb.models.likelihoods import TINY, add_number, touch_feature
-from streamnb.models.loop import loop_with
 from streamnb.models.naive import VAR_FLOOR
-from streamnb.models.tally import LOGS, credit, multiply
 
 # After a feature's own three planes come three for each other feature: their shared weight, its
 # mean over those rows, and their covariance.

@@ -15,7 +15,8 @@ from scipy import sparse
 
 from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB, NaiveBayes
 from streamnb.batches.layout import atom_value, cell_value
-from streamnb.batches.packed import Unpacker, pack
+from streamnb.batches.packing import pack
+from streamnb.batches.unpacking import Unpacker
 from streamnb.storage import dumps
 from tests.support.models import assert_same_counts, trained
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import Limits, NaiveBayes, SelfTraining
-from streamnb.batches.packed import pack
+from streamnb.batches.packing import pack
 from streamnb.storage import dumps
 from streamnb_consumers import Options, StreamError
 from streamnb_consumers.step.step import Step

@@ -10,9 +10,9 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 
 from streamnb import NaiveBayes
-from streamnb.batches.packed import pack
+from streamnb.batches.labels import Labels
+from streamnb.batches.packing import pack
 from streamnb_consumers.broker.interface import Interrupted
-from streamnb_consumers.labels import Labels
 from streamnb_consumers.step.rows import Rows
 from streamnb_consumers.working import pieces
 from streamnb_consumers.working.model_log import Lesson, Span

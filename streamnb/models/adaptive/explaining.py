@@ -5,11 +5,11 @@ from streamnb.batches.layout import Array, Record
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.engine.tally import LOGS
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuples
 from streamnb.models.adaptive.arithmetic import evidence, left_after, mix_of, smoothing, totals
 from streamnb.models.adaptive.scoring import corrections_of, line_input
-from streamnb.models.tally import LOGS
 
 
 @inlined

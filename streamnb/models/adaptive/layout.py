@@ -4,7 +4,7 @@ Plane 0 of the shared arrays holds plain lifetime counts, as in `NaiveBayes`, fo
 A number that is learnt by gradient is followed by its sum of squared gradients.
 """
 
-from streamnb.models.tally import TALLY_ROWS
+from streamnb.engine.tally import TALLY_ROWS
 
 # More slots or trials help a little, and cost time.
 SLOTS, TRIALS, LARGEST_TUPLE = 10, 24, 6

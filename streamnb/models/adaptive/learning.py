@@ -11,6 +11,8 @@ from streamnb.batches.layout import Array, Record
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.engine.likelihoods import count_terms
+from streamnb.engine.tally import softmax
 from streamnb.models.adaptive import bins, tuning, tuples
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive.arithmetic import (
@@ -25,8 +27,6 @@ from streamnb.models.adaptive.arithmetic import (
     totals,
 )
 from streamnb.models.adaptive.scoring import line_input
-from streamnb.models.likelihoods import count_terms
-from streamnb.models.tally import softmax
 
 _HEAVIEST = 1e30
 """The most that an event weighs in a gradient. Trials raise it to the fourth power."""

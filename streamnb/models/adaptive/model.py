@@ -5,14 +5,14 @@ from typing import Any
 
 from streamnb.batches.layout import Array
 from streamnb.counts.store import Planes, Store
+from streamnb.engine.engine import Maths
+from streamnb.engine.loop import loop_with
 from streamnb.limits import Limits
 from streamnb.models.adaptive import layout, tuning
 from streamnb.models.adaptive.explaining import answer, share_out
 from streamnb.models.adaptive.learning import learn
 from streamnb.models.adaptive.scoring import derive_and_score
 from streamnb.models.base import Model
-from streamnb.models.engine import Maths
-from streamnb.models.loop import loop_with
 
 
 def _slow_counts(store: Store) -> Array:

@@ -1,17 +1,16 @@
 """Runs a caller's table through a model: by a short cut if one fits, or else the general loop."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from streamnb.batches.labels import Labels, checked_labels, checked_weights
 from streamnb.batches.layout import Array
-from streamnb.batches.tables import Table, encode_labels, refuse_row, to_list
+from streamnb.batches.tables import Table, refuse_row
 from streamnb.counts.index import ABSENT
-from streamnb.errors import InputError, quote
-from streamnb.models import matrices
-from streamnb.models.engine import Engine, Job
-from streamnb.models.loop import JOINT, NOTHING, PROBABILITIES
+from streamnb.engine import matrices
+from streamnb.engine.engine import Engine, Job
+from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
 
 
 def predict(engine: Engine, table: Table, wanted: int) -> tuple[Array, list[Any]]:
@@ -28,23 +27,11 @@ def predict(engine: Engine, table: Table, wanted: int) -> tuple[Array, list[Any]
 def learn(
     engine: Engine, table: Table, y: Any, w: Any, wanted: int, confidence: float | None
 ) -> tuple[Array, list[Any]]:
-    indices, distinct = encode_labels(y, table.size)
-    for index, label in enumerate(distinct):
-        try:
-            distinct[index] = checked_label(label, may_be_missing=confidence is not None)
-        except InputError as error:
-            refuse_row(int(np.argmax(indices == index)), str(error))
-    labels, weights, job = (
-        (indices, distinct),
-        checked_weights(w, table.size),
-        Job(refuse_row, wanted),
-    )
+    labels = checked_labels(y, table.size, may_be_missing=confidence is not None)
+    weights, job = checked_weights(w, table.size), Job(refuse_row, wanted)
     with engine.lock:
-        if (
-            wanted == NOTHING
-            and confidence is None
-            and _learn_by_short_cut(engine, table, labels, weights)
-        ):
+        is_plain = wanted == NOTHING and confidence is None
+        if is_plain and _learn_by_short_cut(engine, table, labels, weights):
             return np.empty((0, 0)), []
         batch = table.batch(engine.read, zeros_matter=not engine.store.state["pooled"])
         batch.rows["weight"] = weights
@@ -55,33 +42,12 @@ def learn(
         return _sorted(engine, engine.process(batch, job, labels, confidence).values)
 
 
-def checked_label(label: object, may_be_missing: bool) -> Hashable | None:
-    label = label.item() if isinstance(label, np.generic) else label
-    if not isinstance(label, Hashable):
-        raise InputError(f"a label must be hashable, got {quote(label)}")
-    if not (label is None or type(label).__name__ == "NAType" or label != label):
-        return label
-    if not may_be_missing:
-        raise InputError(f"the label is missing: got {quote(label)}")
-    return None
-
-
-def checked_weights(w: Any, n_rows: int) -> Array:
-    is_plain = np.isscalar(w) or w is None or isinstance(w, np.ndarray)
-    weights = np.asarray(w if is_plain else to_list(w))
-    if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
-        raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
-    return weights
-
-
 def _general(engine: Engine, table: Table, wanted: int) -> Array:
     batch = table.batch(engine.read, zeros_matter=not engine.store.state["pooled"])
     return engine.process(batch, Job(refuse_row, wanted)).values
 
 
-def _learn_by_short_cut(
-    engine: Engine, table: Table, labels: matrices.Labels, weights: Array
-) -> bool:
+def _learn_by_short_cut(engine: Engine, table: Table, labels: Labels, weights: Array) -> bool:
     if not engine.maths.is_additive:
         return False
     if engine.store.state["pooled"]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import IO, NamedTuple
 
+from ..broker.interface import Cluster, Partition, existing_topics, partitions_of
 from ..logs.recordings import to_line
-from .interface import Cluster, Partition, existing_topics, partitions_of
 
 
 class Bounds(NamedTuple):

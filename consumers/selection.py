@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from ..options import Options
+from .options import Options
 
 
 class Selection:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 
 from streamnb.batches.layout import UNLABELLED, Array, Batch, Record
-from streamnb.batches.packed import Reading, unpack_event
+from streamnb.batches.unpacking import Reading, unpack_event
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts.admission import DONE, inspect_rows
 from streamnb.counts.eviction import must_evict
 from streamnb.counts.layout import Counts, fade
 from streamnb.counts.terms import Scratch, enter_values, gather
-from streamnb.models.likelihoods import count_terms, independent_evidence, smoothed_prior
-from streamnb.models.tally import LOGS, PRIOR, PRODUCT, credit, softmax
+from streamnb.engine.likelihoods import count_terms, independent_evidence, smoothed_prior
+from streamnb.engine.tally import LOGS, PRIOR, PRODUCT, credit, softmax
 from streamnb.pinning import Pin, content_of
 
 Loop = Kernel[[Pin, bytearray, int, float], int]

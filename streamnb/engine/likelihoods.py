@@ -7,7 +7,7 @@ from streamnb.batches.layout import Array, Record
 from streamnb.compiling import inlined
 from streamnb.counts.layout import MEAN, VARIANCE, WEIGHT, Counts, blend, fade, is_identifier
 from streamnb.counts.terms import NUMBER, Scratch
-from streamnb.models.tally import LOGS, credit, multiply, multiply_repeatedly
+from streamnb.engine.tally import LOGS, credit, multiply, multiply_repeatedly
 
 # A feature that varies less than this is constant, and a squared distance stops growing at its
 # inverse. Both keep every log-likelihood finite.

@@ -1,22 +1,23 @@
 """Runs batches through a model's kernels, and gives the kernels room when they ask for it."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from streamnb.batches.labels import Labels
 from streamnb.batches.layout import FINE, FIRST_NEW, UNLABELLED, Array, Batch
-from streamnb.batches.packed import Unpacker
+from streamnb.batches.unpacking import Unpacker
 from streamnb.counts import eviction, merging
 from streamnb.counts.admission import Admission, Schema
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import CURSOR, TERM, Scratch, enter_row
 from streamnb.counts.tokens import fold_table
-from streamnb.models.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL, Loop
-from streamnb.models.tally import TALLY_ROWS
+from streamnb.engine.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL, Loop
+from streamnb.engine.tally import TALLY_ROWS
 from streamnb.pinning import Pin, pin
 
 T = TypeVar("T")
@@ -140,17 +141,16 @@ class Engine:
         self,
         batch: Batch,
         job: Job,
-        labels: tuple[Array, Sequence[Hashable | None]] | None = None,
+        labels: Labels | None = None,
         confidence: float | None = None,
     ) -> Answers:
         """Test, then train on, each row in turn.
 
-        `labels` is each row's index into a list of distinct labels, where None is no label. With
-        a `confidence`, a row without one is learnt as its prediction if that is at least so likely.
+        With a `confidence`, a row with no label is learnt as its prediction if that is so likely.
         """
         store, cursor, n_rows = self.store, self.scratch.cursor[0], len(batch.rows)
         before = len(store.names), store.state["n_learnt"]
-        new_labels = self._set_labels(batch, *labels) if labels else []
+        new_labels = self._set_labels(batch, labels) if labels else []
         width = min(len(store.class_index) + len(new_labels), self.schema.limits.classes)
         values = np.zeros((0 if job.wanted == NOTHING and confidence is None else n_rows, width))
         admission = Admission(store, self.schema, batch, new_labels, job.refuse, job.lenient)
@@ -189,18 +189,16 @@ class Engine:
         enter_row.call(self.store.counts, batch, scratch)
         return scratch.terms["value"]
 
-    def _set_labels(
-        self, batch: Batch, indices: Array, distinct: Sequence[Hashable | None]
-    ) -> list[Hashable]:
+    def _set_labels(self, batch: Batch, labels: Labels) -> list[Hashable]:
         codes = []
         new: list[Hashable] = []
-        for label in distinct:
+        for label in labels.names:
             code = UNLABELLED if label is None else self.store.class_index.get(label)
             if code is None:
                 code = FIRST_NEW - len(new)
                 new.append(label)
             codes.append(code)
-        batch.rows["label"] = np.array(codes, np.int32)[indices]
+        batch.rows["label"] = np.array(codes, np.int32)[labels.codes]
         return new
 
     def _self_train(self, admission: Admission, values: Array, confidence: float) -> None:

@@ -12,20 +12,18 @@ from typing import Any
 import numpy as np
 
 from streamnb.batches.keys import U
+from streamnb.batches.labels import Labels
 from streamnb.batches.layout import Array
 from streamnb.batches.tables import spelled_names
 from streamnb.compiling import Kernel
 from streamnb.counts.eviction import must_evict
 from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, POOL, VARIANCE, WEIGHT, Counts, blend
+from streamnb.engine.engine import Engine
+from streamnb.engine.likelihoods import TINY, gaussian_of, squared_distance
+from streamnb.engine.tally import lower_to_zero, normalise
 from streamnb.limits import LONGEST_NAME
-from streamnb.models.engine import Engine
-from streamnb.models.likelihoods import TINY, gaussian_of, squared_distance
-from streamnb.models.tally import lower_to_zero, normalise
 
-Labels = tuple[Array, Sequence[Any]]
-Entries = tuple[Array, Array, Array]
-"""A sparse matrix: where each row starts, and the column and amount of each entry."""
 Joint = Callable[[Any], Array]
 """Gives a table's joint log-likelihoods by the general loop."""
 _MOMENTS = ("weight", "mean", "variance")
@@ -78,7 +76,7 @@ def learn_counts(engine: Engine, X: Any, labels: Labels, weights: Array) -> bool
     tokens, order = np.require(X.indices, np.int32, ["C", "W"]), np.empty(X.shape[1], np.int32)
     order = order[: _first_appearances.call(tokens, np.zeros(X.shape[1], np.bool_), order)]
     state = store.counts.state.copy()[0]
-    state["n_classes"] = len(store.class_index.keys() | labels[1])
+    state["n_classes"] = len(store.class_index.keys() | labels.names)
     state["n_values"] += len(order)
     state["n_spelled"] += 8 * len(order)
     if must_evict(state, 0):
@@ -95,9 +93,9 @@ def learn_counts(engine: Engine, X: Any, labels: Labels, weights: Array) -> bool
 def _is_routine(engine: Engine, labels: Labels, weights: Array) -> bool:
     store, limits = engine.store, engine.schema.limits
     return bool(
-        len(labels[0])
+        len(labels.codes)
         and not store.state["fade_rate"]
-        and len(store.class_index.keys() | labels[1]) <= limits.classes
+        and len(store.class_index.keys() | labels.names) <= limits.classes
         and 0 < weights.min() <= weights.max() <= limits.magnitude
     )
 
@@ -198,7 +196,7 @@ def _first_appearances(tokens: Array, is_met: Array, order: Array) -> int:
 
 @Kernel
 def _add_counts(
-    counts: Counts, entries: Entries, rows: Array, labels: Array, weights: Array
+    counts: Counts, entries: tuple[Array, Array, Array], rows: Array, labels: Array, weights: Array
 ) -> None:
     starts, tokens, amounts = entries
     counts.features[POOL].arrivals += len(tokens)

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from ..broker.interface import Cluster, Message, Writer
 from ..logs.reading import read_logs
 from ..logs.recordings import payload_of
 from ..logs.source import Path, Reading
 from ..records import Malformed, Records
-from ..step.decoding import EventReader, join_key
-from .interface import Cluster, Message, Writer
+from ..step.decoding import EventReader
+from ..step.roles import join_key
 
 log = logging.getLogger("streamnb")
 _DAY_MS = 86_400_000

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamnb.batches.layout import Array, Batch, atom_value, read_spelling
 from streamnb.counts.layout import PROSE
-from streamnb.models.engine import Engine
-from streamnb.models.loop import OPENING
+from streamnb.engine.engine import Engine
+from streamnb.engine.loop import OPENING
 
 PRIOR = "(prior)"
 

@@ -1,0 +1,1 @@
+"""Copies records between logs and topics, with no model."""

@@ -1,0 +1,86 @@
+"""The fields of an event that are not features: its id, its label and its weight."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamnb.batches.labels import Labels
+from streamnb.batches.layout import as_text
+from streamnb.errors import quote
+
+# Ids and labels are repeated in predictions, which must fit in a Kafka message.
+LONGEST_ID, LONGEST_LABEL = 1000, 200
+NO_LABEL = 0
+Refuse = Callable[[int, str], None]
+
+
+def check_ids(ids: list[Any], field: str, refuse: Refuse) -> None:
+    """Refuse each id that a prediction couldn't carry, and put None in its place."""
+    if set(map(type, ids)) <= {type(None), int}:
+        return
+    for index, name in enumerate(ids):
+        if name is None or (type(name) is str and name.isascii() and len(name) <= LONGEST_ID):
+            continue
+        try:
+            fits = len(msgspec.json.encode(name)) <= LONGEST_ID
+        except (TypeError, ValueError, RecursionError):
+            fits = False
+        if not fits:
+            refuse(index, f"field {quote(field)}: an id is JSON of at most {LONGEST_ID} bytes")
+            ids[index] = None
+
+
+def weights_of(given: list[Any], field: str, most: float, refuse: Refuse) -> list[float]:
+    weights = [1.0] * len(given)
+    for index, weight in enumerate(given):
+        if isinstance(weight, str):
+            with suppress(ValueError):
+                weight = float(weight)
+        if type(weight) in (int, float) and 0 <= weight <= most:
+            weights[index] = float(weight)
+        elif weight is not None:
+            rule = f"a weight is from 0 to {most:g}"
+            refuse(index, f"field {quote(field)}: {rule}, got {quote(weight)}")
+    return weights
+
+
+def labels_of(given: list[Any], field: str, refuse: Refuse) -> Labels:
+    """Labels as text. The code NO_LABEL is always among them."""
+    labels, texts, refused = _told_apart(given), [], set()
+    for code, label in enumerate(labels.names):
+        is_scalar = isinstance(label, str | int | float)
+        text = (as_text(label) or None) if is_scalar and label == label else None
+        if not (_is_label(text) and (is_scalar or label is None)):
+            refused.add(code)
+        texts.append(None if code in refused else text)
+    rule = f"a label is a number, a boolean or text of at most {LONGEST_LABEL} characters"
+    for index, code in enumerate(labels.codes.tolist() if refused else ()):
+        if code in refused:
+            refuse(index, f"field {quote(field)}: {rule}, got {quote(given[index])}")
+    return labels.renamed(texts, first=[None])
+
+
+def _told_apart(given: list[Any]) -> Labels:
+    """Python takes True for 1, and can't hash a list: where either matters, each row is itself."""
+    with suppress(TypeError):
+        labels = Labels.of(given)
+        if {0, 1}.isdisjoint(labels.names) or len(set(map(type, given)) - {type(None)}) == 1:
+            return labels
+    return Labels(np.arange(len(given)), given)
+
+
+def join_key(name: object) -> str | None:
+    """An id as text, so that 7 and "7" are one event."""
+    if name is None or type(name) is str:
+        return name
+    return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
+
+
+def _is_label(label: str | None) -> bool:
+    return label is None or (
+        0 < len(label) <= LONGEST_LABEL and not re.search("[\ud800-\udfff]", label)
+    )

@@ -1,0 +1,85 @@
+"""A batch's labels and weights. Each distinct label is checked and looked up only once."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import count
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamnb.batches.layout import Array
+from streamnb.batches.tables import refuse_row, to_list
+from streamnb.errors import InputError, quote
+
+
+class Labels(NamedTuple):
+    codes: Array
+    """Each row's index into `names`."""
+    names: list[Any]
+    """None stands for no label."""
+
+    @classmethod
+    def of(cls, labels: Sequence[Hashable], first: Sequence[Hashable] = ()) -> Self:
+        """The names are `first`, then the others in order of arrival."""
+        index = defaultdict(count(len(first)).__next__, zip(first, count()))
+        return cls(np.fromiter(map(index.__getitem__, labels), np.intp, len(labels)), list(index))
+
+    def each(self) -> list[Any]:
+        return list(map(self.names.__getitem__, self.codes.tolist()))
+
+    def taken(self, rows: Any) -> Self:
+        return self._replace(codes=self.codes[rows])
+
+    def present(self) -> Array:
+        """Whether each row has a label."""
+        return np.array([name is not None for name in self.names], np.bool_)[self.codes]
+
+    def renamed(self, names: Sequence[Hashable], first: Sequence[Hashable] = ()) -> Self:
+        """With a new name for each old one. Equal names become one."""
+        return self.of(names, first).taken(self.codes)
+
+
+def checked_labels(y: Any, n_rows: int, may_be_missing: bool) -> Labels:
+    if len(y) != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {len(y)} labels")
+    labels = _numbered(y)
+    for code, label in enumerate(labels.names):
+        try:
+            labels.names[code] = checked_label(label, may_be_missing)
+        except InputError as error:
+            refuse_row(int(np.argmax(labels.codes == code)), str(error))
+    return labels
+
+
+def _numbered(y: Any) -> Labels:
+    if len(y) > 1000 and isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
+        import pyarrow as pa
+
+        encoded = pa.array(y).dictionary_encode()
+        return Labels(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+    labels = to_list(y)
+    try:
+        return Labels.of(labels)
+    except TypeError:  # one has no hash, and the check will say which
+        return Labels(np.arange(len(labels)), labels)
+
+
+def checked_label(label: object, may_be_missing: bool) -> Hashable | None:
+    label = label.item() if isinstance(label, np.generic) else label
+    try:
+        hash(label)
+    except TypeError:
+        raise InputError(f"a label must be hashable, got {quote(label)}") from None
+    if not (label is None or type(label).__name__ == "NAType" or label != label):
+        return label
+    if not may_be_missing:
+        raise InputError(f"the label is missing: got {quote(label)}")
+    return None
+
+
+def checked_weights(w: Any, n_rows: int) -> Array:
+    is_plain = np.isscalar(w) or w is None or isinstance(w, np.ndarray)
+    weights = np.asarray(w if is_plain else to_list(w))
+    if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
+        raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
+    return weights
