@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .broker.connection import Connection
     from .errors import StreamError, UsageError
-    from .logs.source import LogFormat
+    from .logs.settings import LogFormat
     from .options import Options
     from .replaying.expecting import verify
     from .replaying.replay import replay
@@ -28,7 +28,7 @@ __all__ = [
 _HOMES = {
     "Connection": ".broker.connection",
     "Deployment": ".working.deployment",
-    "LogFormat": ".logs.source",
+    "LogFormat": ".logs.settings",
     "Options": ".options",
     "StreamError": ".errors",
     "UsageError": ".errors",

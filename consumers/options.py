@@ -1,5 +1,6 @@
 """How events are read and predictions made. Replay and the worker share these."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,6 +8,8 @@ from typing import Any, Literal
 from .errors import UsageError
 
 Decoder = Callable[[bytes], dict[str, Any]]
+# Ids and labels are repeated in predictions, which must fit in a Kafka message.
+LONGEST_ID, LONGEST_LABEL = 1000, 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,8 @@ class Options:
         for name in ("only", "ignore"):
             globs = getattr(self, name)
             object.__setattr__(self, name, (globs,) if isinstance(globs, str) else tuple(globs))
+        if not is_label(self.default_label):
+            raise UsageError(f"--default-label takes 1 to {LONGEST_LABEL} characters")
         if self.default_label is not None:
             object.__setattr__(self, "learn_at", "window-end")
         if self.threshold is not None and self.positive is None:
@@ -54,12 +59,16 @@ class Options:
             raise UsageError(f"--threshold must be from 0 to 1, got {self.threshold}")
         if self.learn_at not in ("label", "window-end"):
             raise UsageError(f"--learn-at must be label or window-end, got {self.learn_at!r}")
-        if not (self.label_window > 0 and self.max_waiting > 0 and self.explain >= 0):
-            raise UsageError("--label-window, --max-waiting and --explain must be above 0")
-        if self.label in (self.id, self.weight):
-            raise UsageError(
-                f"the field {self.label!r} can't be the label and also an id or weight"
-            )
+        if not (self.label_window > 0 and self.max_waiting > 0):
+            raise UsageError("--label-window and --max-waiting must be above 0")
+        if self.explain < 0:
+            raise UsageError(f"--explain can't be negative, got {self.explain}")
+        if len({self.label, self.id, self.weight}) < 3:
+            raise UsageError("--label, --id and --weight must name different fields")
+
+    @property
+    def has_late_labels(self) -> bool:
+        return self.labels_topic is not None
 
     def affecting_the_model(self) -> dict[str, Any]:
         """The options that every worker in a group must share, as plain data."""
@@ -77,3 +86,9 @@ _SHARED = (
     *("label", "id", "weight"),
     *("labels_topic", "label_window", "max_waiting", "learn_at", "default_label"),
 )
+
+
+def is_label(label: str | None) -> bool:
+    return label is None or (
+        0 < len(label) <= LONGEST_LABEL and not re.search("[\ud800-\udfff]", label)
+    )

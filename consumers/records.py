@@ -1,11 +1,14 @@
 """Records, as they come from a topic or a log."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
+log = logging.getLogger("streamnb")
+_REJECTS_SHOWN = 5
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -119,6 +122,11 @@ def picked(column: Sequence[Any], indices: Sequence[int]) -> Sequence[Any]:
 
 class Reject(NamedTuple):
     record: Record
-    stage: str
-    """In Kafka Connect's words: VALUE_CONVERTER if it couldn't be decoded, otherwise TASK_PUT."""
     reason: str
+    is_undecodable: bool = False
+
+
+def log_rejects(rejects: list[Reject], so_far: int) -> None:
+    """Name the first few, given how many have come before."""
+    for reject in rejects[: max(_REJECTS_SHOWN - so_far, 0)]:
+        log.warning("rejected %s: %s", reject.record.place(), reject.reason)

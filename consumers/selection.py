@@ -1,4 +1,4 @@
-"""Which of an event's fields are features, by --only and --ignore."""
+"""Picks out an event's fields by their dotted names: one, or those that are features."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,14 +14,18 @@ class Selection:
     """Naming an object names all within it."""
 
     def __init__(self, options: Options, depth: int) -> None:
-        only, ignore = _matcher(options.only), _matcher(options.ignore)
-        self._verdict = lru_cache(1 << 16)(lambda name: (ignore(str(name)), only(str(name))))
+        self._only, self._ignore = _matcher(options.only), _matcher(options.ignore)
+        self._verdict = lru_cache(1 << 16)(self._judge)
         self._takes_all, self._depth = not options.only, depth
 
+    def _judge(self, name: object) -> tuple[bool, bool]:
+        """Whether a field is ignored, and whether it is chosen."""
+        paths = list(accumulate(str(name).split(".", self._depth), "{}.{}".format))
+        return any(map(self._ignore, paths)), self._takes_all or any(map(self._only, paths))
+
     def keeps(self, name: object) -> bool:
-        paths = accumulate(str(name).split("."), "{}.{}".format)
-        ignored, named = zip(*map(self._verdict, paths), strict=True)
-        return not any(ignored) and (self._takes_all or any(named))
+        ignored, chosen = self._verdict(name)
+        return chosen and not ignored
 
     def apply(self, event: dict[str, Any]) -> Any:
         return self._within(event, "", self._depth, self._takes_all)
@@ -50,3 +54,11 @@ class Selection:
 def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     pattern = re.compile("|".join(map(translate, globs)) or "(?!)")
     return lambda name: name in globs or pattern.match(name) is not None
+
+
+def pop_field(event: dict[str, Any], name: str) -> Any:
+    outer, _, inner = name.partition(".")
+    if name in event or not isinstance(event.get(outer), dict):
+        return event.pop(name, None)
+    event[outer] = event[outer].copy()
+    return pop_field(event[outer], inner)

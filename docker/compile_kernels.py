@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from streamnb import storage
+from streamnb import loading
 
-for kind in storage.MODELS.values():
+for kind in loading.MODELS.values():
     model = kind()
     model.learn_one({"x": 1}, "y")
     model.predict_one({"x": 1})
     for X in (np.ones((3, 1)), sparse.csr_array(np.ones((3, 1)))):
         model.learn_many(X, ["y"] * 3)
         model.predict_proba_many(X)
-    storage.carried_over(model, kind())
+    loading.carried_over(model, kind())

@@ -2,6 +2,7 @@
 
 from streamnb.errors import InputError, MergeError, ModelFileError
 from streamnb.limits import Limits
+from streamnb.loading import load
 from streamnb.models.adaptive.model import AdaptiveNB
 from streamnb.models.base import Model
 from streamnb.models.bernoulli import BernoulliNB
@@ -12,7 +13,6 @@ from streamnb.models.multinomial import MultinomialNB
 from streamnb.models.naive import NaiveBayes
 from streamnb.models.normal import NormalBayes
 from streamnb.models.self_training import SelfTraining
-from streamnb.storage import load
 
 __all__ = [
     "AdaptiveNB",

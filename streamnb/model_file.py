@@ -1,34 +1,30 @@
-"""The model file: a header, then compressed MessagePack. It holds data and nothing that runs.
-
-| bytes | content                           |
-|-------|-----------------------------------|
-| 8     | `STREAMNB`                        |
-| 4     | format version                    |
-| 8     | size of the body                  |
-| 32    | SHA-256 of the body               |
-| rest  | the body: MessagePack in zstd     |
-"""
+"""The model file: a header, then compressed MessagePack. It holds data and nothing that runs."""
 
 import hashlib
-import os
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO
+from collections.abc import Hashable
+from itertools import filterfalse
+from typing import Any
 
 import msgspec
 import zstandard
 
-from streamnb.errors import ModelFileError
+from streamnb.batches.layout import frozen
+from streamnb.batches.packing import PACKING_ERRORS
+from streamnb.errors import ModelFileError, quote
 
 VERSION = 1
 _MAGIC = b"STREAMNB"
 _HEADER = struct.Struct("<8sIQ32s")
 
 
-def seal(content: object) -> bytes:
-    body = zstandard.compress(msgspec.msgpack.encode(content), level=1)
+def seal(recipe: dict[str, Any], learnt: dict[str, Any]) -> bytes:
+    for label in filterfalse(_survives, learnt["classes"]):
+        raise ModelFileError(
+            f"can't save the label {quote(label)}: a model file holds labels that are strings, "
+            "bytes, 64-bit numbers, booleans or tuples of these"
+        )
+    body = zstandard.compress(msgspec.msgpack.encode({"recipe": recipe, "learnt": learnt}), level=1)
     return _HEADER.pack(_MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
@@ -55,32 +51,9 @@ def unseal(data: bytes) -> Any:
         raise ModelFileError(f"the file is corrupt: {error}") from None
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write a file that, whatever crashes, is left with either its old content or all the new."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe can't be replaced
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+def _survives(label: Hashable) -> bool:
     try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename == str(draft):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename is durable only once the folder is
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        restored = frozen(msgspec.msgpack.decode(msgspec.msgpack.encode(label)))
+    except PACKING_ERRORS:
+        return False
+    return type(restored) is type(label) and restored == label

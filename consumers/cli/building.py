@@ -8,13 +8,13 @@ import sys
 from importlib import import_module
 from typing import Any, TypeVar
 
-from streamnb import Limits, Model, load, storage
+from streamnb import Limits, Model, load, loading
 from streamnb.counts.layout import KINDS
 
 from ..broker.connection import Connection
 from ..broker.properties import read_properties
 from ..errors import UsageError, nearest
-from ..logs.source import LogFormat
+from ..logs.settings import LogFormat
 from ..options import Decoder, Options
 
 Flags = dict[str, Any]
@@ -89,13 +89,13 @@ def models(flags: Flags) -> dict[str, Model]:
 
 
 def _parameters_of(name: str) -> set[str]:
-    if name not in storage.MODELS:
-        raise UsageError(f"--model: {name!r} is not one of {', '.join(storage.MODELS)}")
-    return {*inspect.signature(storage.MODELS[name]).parameters, "self_train"} & set(_PARAMETERS)
+    if name not in loading.MODELS:
+        raise UsageError(f"--model: {name!r} is not one of {', '.join(loading.MODELS)}")
+    return {*inspect.signature(loading.MODELS[name]).parameters, "self_train"} & set(_PARAMETERS)
 
 
 def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
-    kind, declared = storage.MODELS[name], _declared(flags)
+    kind, declared = loading.MODELS[name], _declared(flags)
     for field, declared_kind in declared.items():
         if declared_kind not in kind.kinds:
             raise UsageError(
@@ -105,7 +105,7 @@ def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
     if "features" in inspect.signature(kind).parameters:
         parameters = parameters | {"features": list(declared.items())}
     try:
-        return storage.build({"model": name, "limits": _limits(flags), **parameters})
+        return loading.build({"model": name, "limits": _limits(flags), **parameters})
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -113,7 +113,7 @@ def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
 def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
     """The file's model. Flags may repeat its settings and change its self-training, and no more."""
     model = load(flags["load"])
-    recipe = storage.recipe(model)
+    recipe = model.recipe()
     self_train = parameters.pop("self_train", None)
     saved = recipe | recipe["limits"]
     asked = [
@@ -126,7 +126,7 @@ def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
             raise UsageError(
                 f"{flags['load']} has {name.replace('_', '-')} {saved.get(name)}, not {value}"
             )
-    schema, features = model.engine.schema, model.describe_features()
+    schema, features = model.schema, model.describe_features()
     for field, kind in _declared(flags).items():
         if kind != (features[field].kind if field in features else schema.declared.get(field)):
             raise UsageError(f"--{kind} {field}: {flags['load']} was not trained that way")
@@ -134,7 +134,7 @@ def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
         return (
             model
             if self_train is None
-            else storage.carried_over(model, storage.build(recipe | {"self_train": self_train}))
+            else loading.carried_over(model, loading.build(recipe | {"self_train": self_train}))
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

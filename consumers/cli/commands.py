@@ -9,17 +9,18 @@ from typing import Any
 
 import click
 
-from streamnb import load, storage
+from streamnb import load
 from streamnb.batches.layout import as_text
-from streamnb.counts.telling import telling_values
 
 from ..copying import producing, recording
 from ..errors import UsageError
-from ..logs.merging import milliseconds
+from ..files import check_distinct, writing
+from ..logs.ordering import milliseconds
+from ..logs.settings import reading_for
 from ..logs.source import name_of
 from ..replaying import replay as replaying
 from ..replaying.expecting import Expectation
-from ..replaying.outputs import Observer, check_distinct, open_outputs, writing
+from ..replaying.outputs import Observer, open_outputs
 from ..reporting import display
 from ..reporting.history import History
 from ..working.deployment import Deployment
@@ -29,56 +30,59 @@ from . import building
 from .building import Flags
 
 log = logging.getLogger("streamnb")
+_OUTPUTS = ("out", "rejects", "save", "report")
 
 
 def replay(flags: Flags) -> None:
-    options, models = building.options(flags), building.models(flags)
-    source = replaying.Source(
-        flags["logs"], building.log_format(flags), flags["labels"], flags["delay"], progress=True
+    options, models, form = (
+        building.options(flags),
+        building.models(flags),
+        building.log_format(flags),
     )
-    outputs = {name: flags[name] for name in ("out", "rejects", "save", "report")}
-    check_distinct(
-        [*source.logs, *source.labels, flags["load"], flags["expect"], flags["config"]], outputs
-    )
-    if flags["save"] == "-":
-        raise UsageError("--save takes a file")
-    if len(models) > 1 and any(flags[name] for name in ("out", "save", "expect")):
-        raise UsageError("--out, --save and --expect take one model")
+    source = replaying.Source(flags["logs"], form, flags["labels"], flags["delay"], progress=True)
+    _check_outputs(flags, len(models))
     first = next(iter(models))
     expectation = Expectation(flags["expect"], options) if flags["expect"] else None
     histories = {name: History() for name in models if flags["report"]}
-    observers: dict[str, list[Observer]] = {
-        name: [history.see] for name, history in histories.items()
-    }
+    observers: dict[str, list[Observer]] = {name: [] for name in models}
+    for name, history in histories.items():
+        observers[name].append(history.see)
     with ExitStack() as stack:
-        files = open_outputs(stack, flags["out"], flags["rejects"])
-        observers[first] = [
-            *([expectation.see] if expectation else []),
-            *observers.get(first, []),
-            *files,
-        ]
-        summaries = replaying.run(
-            source, models, expectation.options if expectation else options, observers
-        )
+        observers[first] += open_outputs(stack, flags["out"], flags["rejects"], options)
+        if expectation:
+            options = expectation.options
+            observers[first].append(expectation.see)
+        summaries = replaying.run(source, models, options, observers)
         if flags["save"]:
             models[first].save(flags["save"])
     if flags["report"]:
         from ..reporting.page import page
 
+        names = ", ".join(os.path.basename(name_of(path)) for path in source.logs)
         with writing(flags["report"]) as file:
-            title = (
-                f"Replay of {', '.join(os.path.basename(name_of(path)) for path in source.logs)}"
-            )
-            file.write(page(title, models, summaries, histories).encode())
-    as_json = json.dumps(summaries[first] | ({"models": summaries} if len(models) > 1 else {}))
-    click.echo(
-        as_json if flags["json"] else display.summaries(summaries), err="-" in outputs.values()
-    )
+            file.write(page(f"Replay of {names}", models, summaries, histories).encode())
+    _print_summaries(flags, summaries)
     if expectation and (differences := expectation.differences()):
         click.echo(f"\n{differences}", err=True)
         raise SystemExit(1)
     if expectation:
         log.info("every prediction is as in %s", flags["expect"])
+
+
+def _check_outputs(flags: Flags, n_models: int) -> None:
+    inputs = [*flags["logs"], *flags["labels"], flags["load"], flags["expect"], flags["config"]]
+    check_distinct(inputs, {name: flags[name] for name in _OUTPUTS})
+    if flags["save"] == "-":
+        raise UsageError("--save takes a file")
+    if n_models > 1 and any(flags[name] for name in ("out", "save", "expect")):
+        raise UsageError("--out, --save and --expect take one model")
+
+
+def _print_summaries(flags: Flags, summaries: dict[str, replaying.Summary]) -> None:
+    first, several = next(iter(summaries.values())), {"models": summaries}
+    as_json = json.dumps(first | several if len(summaries) > 1 else first)
+    is_stdout_taken = any(flags[name] == "-" for name in _OUTPUTS)
+    click.echo(as_json if flags["json"] else display.summaries(summaries), err=is_stdout_taken)
 
 
 def worker(flags: Flags, stop: threading.Event) -> None:
@@ -101,7 +105,7 @@ def worker(flags: Flags, stop: threading.Event) -> None:
 
 def produce(flags: Flags) -> None:
     models = list(building.models(flags).values())
-    reading = replaying.reading_for(models, building.options(flags), building.log_format(flags))
+    reading = reading_for(models, building.options(flags), building.log_format(flags))
     with closing(building.connection(flags).open()) as cluster:
         pace = {"rate": flags["rate"], "keep_pace": flags["keep_pace"]}
         sent = producing.produce(
@@ -137,14 +141,14 @@ def export(flags: Flags) -> None:
 
 def inspect(flags: Flags) -> None:
     model = load(flags["file"])
-    recipe = storage.recipe(model)
+    recipe = model.recipe()
     described: dict[str, Any] = {
         "model": recipe.pop("model"),
         "limits": recipe.pop("limits"),
         "parameters": recipe
         | {"features": {str(name): kind for name, kind in recipe.get("features", ())}},
         "n_learnt": model.n_learnt,
-        "values": int(model.engine.store.state["n_values"]),
+        "values": model.size.values,
         "file_bytes": os.path.getsize(flags["file"]),
         "classes": {as_text(label): model.class_counts[label] for label in model.classes_},
         "features": {
@@ -153,8 +157,6 @@ def inspect(flags: Flags) -> None:
             }
             for name, feature in model.describe_features().items()
         },
-        "telling": {
-            as_text(label): values for label, values in telling_values(model.engine.store).items()
-        },
+        "telling": model.telling_values(),
     }
     click.echo(json.dumps(described) if flags["json"] else display.description(described))

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from ..broker.interface import Cluster, Message, Writer
+from ..files import Path
 from ..logs.reading import read_logs
 from ..logs.recordings import payload_of
-from ..logs.source import Path, Reading
+from ..logs.settings import Reading
 from ..records import Malformed, Records
 from ..step.decoding import EventReader
 from ..step.roles import join_key

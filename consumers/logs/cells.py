@@ -10,8 +10,6 @@ import msgspec
 
 from streamnb.errors import quote
 
-SAMPLE = 2000
-"""How many of a column's first cells settle its kind."""
 MISSING = frozenset(("", "?"))
 _MISSING_NUMBERS = MISSING | {"na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "\\n"}
 _NOT_WORDS = dict.fromkeys(MISSING) | {

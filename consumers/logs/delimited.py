@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..records import Malformed
-from .source import Lines, Reading
+from .settings import Reading
+from .source import Lines
 
 Dialect = dict[str, Any]
 NumberedRows = tuple[list[int], list[Any]]

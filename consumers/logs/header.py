@@ -7,16 +7,16 @@ from streamnb.errors import quote
 
 from ..errors import StreamError
 from ..records import Malformed
-from .cells import SAMPLE, is_numeral, is_numeric
-from .source import Reading
+from .cells import is_numeral, is_numeric
+from .settings import Reading
 
 log = logging.getLogger("streamnb")
-_MOST_TITLE_ROWS = 20
+_MOST_TITLE_ROWS, _SAMPLE = 20, 2000
 
 
 def header_row(rows: list[Any], numbers: list[int], name: str, reading: Reading) -> int:
     """The header is the row that names the label, or else the first that fills the width."""
-    sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:SAMPLE]]
+    sample = [[cell.strip() for cell in row] if type(row) is list else [] for row in rows[:_SAMPLE]]
     filled = [sum(map(bool, row)) for row in sample[:_MOST_TITLE_ROWS]]
     label = reading.options.label.casefold()
     full = [at for at, cells in enumerate(filled) if 3 * cells > 2 * max(filled)]

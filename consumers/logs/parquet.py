@@ -11,7 +11,7 @@ from ..errors import StreamError
 from ..records import Columns
 from .arrow_columns import distinct_and_codes, spread
 from .json_logs import Numbered
-from .source import Reading
+from .settings import Reading
 
 _ROWS = 4096
 

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from ..errors import StreamError
+from ..files import Path
 from ..records import Records
 from . import recordings
 from .json_logs import Numbered, json_array, json_lines
-from .source import Path, Reading, as_utf8, name_of, read_blocks, split_lines
+from .settings import Reading
+from .source import as_utf8, name_of, read_blocks, split_lines
 from .tables import table
 
 _MOST_RECORDS = 4096
@@ -19,7 +21,7 @@ _RECORDING_OVERHEAD = 7
 
 
 def read_logs(
-    paths: Iterable[Path], reading: Reading, advance: Callable[[int], object] = int
+    paths: Iterable[Path], reading: Reading, advance: Callable[[int], object] = lambda _size: None
 ) -> Iterator[Records]:
     """The records of each log in turn, a few thousand at a time."""
     offset = 0

@@ -6,59 +6,18 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from streamnb import Limits
 from streamnb.limits import over_limit
 
-from ..errors import StreamError, UsageError
-from ..options import Options
+from ..errors import StreamError
+from ..files import Path
 from ..records import Malformed
 
 BLOCK = 1 << 20
-Path = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogFormat:
-    """What a log can't say of itself."""
-
-    encoding: str = "utf-8"
-    columns: Sequence[str] | None = None
-    """The names of the columns of a table that has no header."""
-    separator: str | None = None
-    """What stands between a table's cells, for when its lines leave that in doubt."""
-    decimal: Literal[".", ","] | None = None
-    """A table's decimal mark, for when its numbers leave it in doubt."""
-    time: str | None = None
-    """The field that holds a record's time, by which late labels are joined."""
-
-    def __post_init__(self) -> None:
-        if self.separator is not None and len(self.separator) != 1:
-            raise UsageError("--separator takes one character")
-        try:
-            "a".encode(self.encoding)
-        except LookupError:
-            raise UsageError(f"--encoding: unknown encoding {self.encoding!r}") from None
-
-
-class Reading(NamedTuple):
-    """All that a reader knows about how its events will be used."""
-
-    form: LogFormat
-    options: Options
-    limits: Limits
-    declared_kind: Callable[[str], str | None] = lambda _name: None
-    known_names: Sequence[str] = ()
-    """Fields that options or the model name. A header may spell them in another letter case."""
-
-    def respelled(self, header: Sequence[str]) -> list[str]:
-        exact = {name.casefold() for name in set(self.known_names) & set(header)}
-        known = {name.casefold(): name for name in self.known_names if name.casefold() not in exact}
-        return [known.get(cell.casefold(), cell) for cell in header]
 
 
 class Lines(NamedTuple):

@@ -11,11 +11,12 @@ from streamnb.errors import quote
 from ..errors import StreamError
 from ..records import Columns, Malformed
 from ..selection import Selection
-from .cells import MISSING, SAMPLE, AmbiguousNumberError, Column, decimal_marks
+from .cells import MISSING, AmbiguousNumberError, Column, decimal_marks
 from .delimited import NumberedRows, RowSplitter, find_dialect
 from .header import header_row
 from .json_logs import Numbered
-from .source import Lines, Reading
+from .settings import Reading
+from .source import Lines
 
 log = logging.getLogger("streamnb")
 
@@ -142,7 +143,7 @@ class _RowReader:
         marks = {}
         for at, column in self._columns.items():
             if column.numeric is None:
-                column.settle([cell for cell in cells[at] if cell not in MISSING][:SAMPLE])
+                column.settle([cell for cell in cells[at] if cell not in MISSING])
             if column.numeric and column.decimal is None and column.role != "id":
                 joined = "".join(cells[at])
                 marks[at] = decimal_marks(cells[at]) if "." in joined or "," in joined else set()
@@ -170,5 +171,5 @@ def _role(name: str, reading: Reading) -> str | None:
     if name == options.weight:
         return "numeric"
 
-    is_used = Selection(options, 1).keeps(name) or name == reading.form.time
+    is_used = Selection(options, reading.limits.depth).keeps(name) or name == reading.form.time
     return reading.declared_kind(name) if is_used else "ignored"

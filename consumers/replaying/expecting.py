@@ -12,14 +12,15 @@ from streamnb import Limits, Model, NaiveBayes
 from streamnb.errors import quote
 
 from ..errors import StreamError
+from ..files import Path
 from ..logs.reading import read_logs
 from ..logs.recordings import payload_of
-from ..logs.source import LogFormat, Path, Reading
+from ..logs.settings import LogFormat, Reading
 from ..options import Options
 from ..records import Record
+from ..step.outcome import Outcome
 from ..step.predictions import Prediction
 from ..step.roles import join_key
-from ..step.step import Outcome
 from .replay import Source, Summary, paths_of, replay, run
 
 TOLERANCE = 1e-9
@@ -42,7 +43,7 @@ class Expectation:
     def __init__(self, path: Path, options: Options) -> None:
         self.options = dataclasses.replace(options, explain=options.explain or _SHARES)
         """What to replay with: a difference is shown with the features behind it."""
-        self._path, self._keeps_explanations = os.fspath(path), bool(options.explain)
+        self._path = os.fspath(path)
         self._unread = _read(path)
         self._ahead: OrderedDict[object, list[_Expected]] = OrderedDict()
         self._compared = self._different = 0
@@ -53,8 +54,6 @@ class Expectation:
             self._compared += 1
             if not _agree(expected := self._take(_key(prediction)), prediction):
                 self._note(expected, prediction, outcome.records.at(row))
-        if not self._keeps_explanations:
-            outcome.verdicts = outcome.verdicts._replace(explanations=[None] * len(outcome.ids))
 
     def differences(self) -> str | None:
         """Call it once, at the end."""

@@ -1,72 +1,39 @@
-"""The files that a run writes. Each appears whole or not at all, and never replaces an input."""
+"""Writes a replay's predictions and rejects."""
 
-import gzip
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import IO
 
 import msgspec
 
-from streamnb.model_file import replacing
-
-from ..errors import UsageError
+from ..files import Path, writing
 from ..logs import recordings
-from ..logs.source import Path
-from ..step.step import Outcome
+from ..options import Options
+from ..step.outcome import Outcome
 
 Observer = Callable[[Outcome], object]
-encode_lines = msgspec.json.Encoder().encode_lines
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def check_distinct(inputs: Iterable[Path | None], outputs: Mapping[str, Path | None]) -> None:
-    taken = {_identity(path): "an input" for path in inputs if path is not None}
-    for option, path in outputs.items():
-        if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
-            continue
-        if (identity := _identity(path)) in taken:
-            raise UsageError(
-                f"--{option} would overwrite {os.fspath(path)}, which is {taken[identity]}"
-            )
-        if not os.path.isdir(os.path.dirname(path) or "."):
-            raise UsageError(f"--{option}: there is no folder {os.path.dirname(path)}")
-        taken[identity] = f"--{option} too"
-
-
-def _identity(path: Path) -> object:
-    try:
-        status = os.stat(0 if path == "-" else path)
-    except OSError:
-        return os.path.realpath(path)
-    return status.st_dev, status.st_ino
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """Stdout for "-", and gzip for a name that ends in .gz."""
-    if path == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    elif os.fspath(path).endswith(".gz"):
-        with replacing(path) as file, gzip.GzipFile("", "wb", 3, file, mtime=0) as zipped:
-            yield zipped  # type: ignore[misc]
-    else:
-        with replacing(path) as file:
-            yield file
-
-
-def open_outputs(stack: ExitStack, out: Path | None, rejects: Path | None) -> list[Observer]:
+def open_outputs(
+    stack: ExitStack, out: Path | None, rejects: Path | None, options: Options
+) -> list[Observer]:
     observers: list[Observer] = []
     if out is not None:
-        predictions = stack.enter_context(writing(out))
-        observers.append(lambda outcome: predictions.write(encode_lines(outcome.predictions())))
+        observers.append(partial(_write_predictions, stack.enter_context(writing(out)), options))
     if rejects is not None:
-        rejected = stack.enter_context(writing(rejects))
-        observers.append(
-            lambda outcome: rejected.writelines(
-                recordings.to_line(record, file=record.file, line=record.line, reason=reason)
-                for record, _, reason in outcome.rejects
-            )
-        )
+        observers.append(partial(_write_rejects, stack.enter_context(writing(rejects))))
     return observers
+
+
+def _write_predictions(file: IO[bytes], options: Options, outcome: Outcome) -> None:
+    verdicts = outcome.verdicts
+    if not options.explain:  # --expect has its own use for them
+        verdicts = verdicts._replace(explanations=[None] * len(outcome.ids))
+    file.write(_encode_lines(verdicts.predictions(outcome.ids, outcome.records)))
+
+
+def _write_rejects(file: IO[bytes], outcome: Outcome) -> None:
+    for record, reason, _ in outcome.rejects:
+        file.write(recordings.to_line(record, file=record.file, line=record.line, reason=reason))

@@ -26,7 +26,7 @@ class SpellingCheck:
         self._options, self._model = options, model
         self._names: dict[str, None] = {}
         self._was_empty = not model.n_learnt
-        declared = model.engine.schema.declared if self._was_empty else {}
+        declared = model.schema.declared if self._was_empty else {}
         # Each glob that no field has matched yet, with its option.
         self._unmet = {str(glob): kind for glob, kind in declared.items()}
         for option in ("label", "id", "weight"):

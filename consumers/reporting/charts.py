@@ -112,7 +112,7 @@ def _models(axes: Axes, histories: Histories, measure: str) -> Series:
 
 
 def _by_class(series: Series) -> list[np.ndarray]:
-    return [sums for name, sums in series.sums.items() if isinstance(name, tuple)]
+    return [series.sums[name] for name in sorted(n for n in series.sums if isinstance(n, tuple))]
 
 
 def _legend(axes: Axes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.batches.layout import Array
 
 from ..scoring.scores import Scores
-from ..step.step import Outcome
+from ..step.outcome import Outcome
 
 _BINS = 128
 _MOST_NAMES = 200

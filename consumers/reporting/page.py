@@ -5,8 +5,6 @@ from functools import partial
 from html import escape
 
 from streamnb import Model
-from streamnb.batches.layout import as_text
-from streamnb.counts.telling import telling_values
 
 from ..replaying.replay import Summary
 from . import charts, display
@@ -83,9 +81,7 @@ def page(
 
 
 def _classes(model: Model, summary: Summary) -> str:
-    telling = {
-        as_text(label): values for label, values in telling_values(model.engine.store).items()
-    }
+    telling = model.telling_values()
     rows = [(*row, ", ".join(telling.get(row[0], []))) for row in display.class_rows(summary)]
     return _table(("class", "labelled", "precision", "recall", "most telling"), rows, (0, 4))
 

@@ -38,7 +38,7 @@ class Advisor:
 
     def watch(self, model: Model, last: bool = False) -> None:
         """Call after each batch. It looks closely when fields appear, and ever more rarely."""
-        n_features = len(model.engine.store.names)
+        n_features = model.size.features
         grown = n_features > self._n_features * (1 if n_features < 1000 else 1.1)
         if not (last or grown or model.n_learnt >= self._next_review):
             return

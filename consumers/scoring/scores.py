@@ -49,7 +49,7 @@ class Scores:
         self.confusion: Counter[tuple[Any, str | None]] = Counter()
         """By label and prediction."""
         self.calibration = np.zeros((3, CALIBRATION_BINS))
-        """For each bin of the likeliest class's probability: events, that probability, hits."""
+        """For each bin of the predicted class's probability: events, that probability, hits."""
         self._loss = 0.0
         self._repeats = 0
         self._ranks = np.zeros((2, _RANK_BINS if positive is not None else 0))

@@ -17,7 +17,7 @@ from streamnb.limits import over_limit
 
 from ..options import Options
 from ..records import Columns, Malformed
-from ..selection import Selection
+from ..selection import Selection, pop_field
 from . import roles
 
 NO_FIELDS = pack({})
@@ -54,9 +54,8 @@ class EventReader:
 
     def read(self, values: Sequence[Any]) -> Events:
         options, events = self._options, Events([])
-        events.ids, labels, weights = self._by_column(values, events) or self._by_row(
-            values, events
-        )
+        columns = self._by_column(values, events) or self._by_row(values, events)
+        events.ids, labels, weights = columns
         roles.check_ids(events.ids, options.id, events.refuse)
         if options.weight is not None:
             most = self._limits.magnitude
@@ -71,8 +70,8 @@ class EventReader:
 
     def _by_row(self, values: Sequence[Any], events: Events) -> list[list[Any]]:
         """Pack each event's features, and return the column of each of `_roles`."""
-        options, columns = self._options, [[] for _ in self._roles]  # type: ignore[var-annotated]
-        decode = self._decoder_for(values)
+        options, decode = self._options, self._decoder_for(values)
+        columns: list[list[Any]] = [[] for _ in self._roles]
         # A few at a time, so that the dictionaries come and go within the processor's cache.
         for start in range(0, len(values), _AT_ONCE):
             decoded = self._decode(values[start : start + _AT_ONCE], decode, events)
@@ -179,13 +178,5 @@ def _pack(decoded: list[dict[str, Any]], events: Events) -> None:
 
 def _pop(events: list[dict[str, Any]], name: str) -> list[Any]:
     if "." in name:
-        return [_pop_nested(event, name) for event in events]
+        return [pop_field(event, name) for event in events]
     return list(map(dict.pop, events, repeat(name), repeat(None)))
-
-
-def _pop_nested(event: dict[str, Any], name: str) -> Any:
-    outer, _, inner = name.partition(".")
-    if name in event or not isinstance(event.get(outer), dict):
-        return event.pop(name, None)
-    event[outer] = event[outer].copy()
-    return _pop_nested(event[outer], inner)

@@ -1,6 +1,5 @@
 """The fields of an event that are not features: its id, its label and its weight."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,8 +11,8 @@ from streamnb.batches.labels import Labels
 from streamnb.batches.layout import as_text
 from streamnb.errors import quote
 
-# Ids and labels are repeated in predictions, which must fit in a Kafka message.
-LONGEST_ID, LONGEST_LABEL = 1000, 200
+from ..options import LONGEST_ID, LONGEST_LABEL, is_label
+
 NO_LABEL = 0
 Refuse = Callable[[int, str], None]
 
@@ -54,7 +53,7 @@ def labels_of(given: list[Any], field: str, refuse: Refuse) -> Labels:
     for code, label in enumerate(labels.names):
         is_scalar = isinstance(label, str | int | float)
         text = (as_text(label) or None) if is_scalar and label == label else None
-        if not (_is_label(text) and (is_scalar or label is None)):
+        if not (is_label(text) and (is_scalar or label is None)):
             refused.add(code)
         texts.append(None if code in refused else text)
     rule = f"a label is a number, a boolean or text of at most {LONGEST_LABEL} characters"
@@ -65,11 +64,10 @@ def labels_of(given: list[Any], field: str, refuse: Refuse) -> Labels:
 
 
 def _told_apart(given: list[Any]) -> Labels:
-    """Python takes True for 1, and can't hash a list: where either matters, each row is itself."""
-    with suppress(TypeError):
-        labels = Labels.of(given)
-        if {0, 1}.isdisjoint(labels.names) or len(set(map(type, given)) - {type(None)}) == 1:
-            return labels
+    """Python takes True for 1, and can't hash a list, so mixed types are judged row by row."""
+    kinds = set(map(type, given)) - {str, type(None)}
+    if kinds <= {int, float} or kinds == {bool}:
+        return Labels.of(given)
     return Labels(np.arange(len(given)), given)
 
 
@@ -78,9 +76,3 @@ def join_key(name: object) -> str | None:
     if name is None or type(name) is str:
         return name
     return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
-
-
-def _is_label(label: str | None) -> bool:
-    return label is None or (
-        0 < len(label) <= LONGEST_LABEL and not re.search("[\ud800-\udfff]", label)
-    )

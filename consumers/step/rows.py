@@ -1,6 +1,7 @@
 """Runs rows of fields and labels through a model, as events: every label and category is text."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,16 +18,27 @@ from streamnb.engine.loop import NOTHING
 
 from ..errors import StreamError
 from ..options import Options
+from ..records import picked
 from .predictions import Verdicts, decide
 
 MOST_UNSEEN = 100
+Weights = Sequence[float] | None
 
 
 class Rows(NamedTuple):
     fields: Sequence[bytes]
     """Packed."""
     labels: Labels
-    weights: Sequence[float] | None = None
+    weights: Weights = None
+
+    def teaching(self, taught: Array, classes: list[str]) -> "Rows":
+        """The rows that teach a class, labelled with it."""
+        chosen = np.flatnonzero(taught != UNLABELLED).tolist()
+        weights = self.weights and picked(self.weights, chosen)
+        return Rows(picked(self.fields, chosen), Labels(taught[chosen], classes), weights)
+
+
+LazyRows = Callable[[], Rows]
 
 
 class Runner:
@@ -34,25 +46,30 @@ class Runner:
         self.model = model
         if len(self._classes()) < len(model.classes_):
             raise StreamError("the model has two classes with the same text, such as 1 and '1'")
-        limits = model.engine.schema.limits
+        limits = model.schema.limits
         self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
 
     def check(self, rows: Rows, refuse: Callable[[int, str], None]) -> None:
         """Tell `refuse` of each row that the model would refuse now."""
-        batch = self._batch(rows, as_list(rows.fields))
-        self.model.engine.process(batch, Job(refuse, NOTHING, learn=False), self._labels(rows))
+        self._run(
+            as_list(rows.fields), rows.labels, rows.weights, Job(refuse, NOTHING, learn=False)
+        )
 
-    def learn(self, packed: bytes, rows: Rows, refuse: Callable[[int, str], None]) -> None:
+    def learn(
+        self, packed: bytes, labels: Labels, weights: Weights, refuse: Callable[[int, str], None]
+    ) -> None:
         """Learn a lesson's rows, whatever their faults: a conflicting field counts as missing."""
-        job = Job(refuse, NOTHING, lenient=True)
-        with self.model.engine.lock:
-            self.model.engine.process(self._batch(rows, packed), job, self._labels(rows))
+        self._run(packed, labels, weights, Job(refuse, NOTHING, lenient=True))
 
-    def predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, Array]:
-        """Each row's verdict, and the column of the class that it teaches."""
+    def predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, LazyRows]:
+        """Each row's verdict, and the rows that teach."""
+        with self.model.engine.lock:  # until the explanations are read from its working space
+            return self._predict(rows, job, options)
+
+    def _predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, LazyRows]:
         model = self.model
-        batch = self._batch(rows, as_list(rows.fields))
-        n_classes, n_learnt = len(model.engine.store.class_index), model.n_learnt
+        batch = self._batch(as_list(rows.fields), rows.labels, rows.weights)
+        n_classes, n_learnt = model.size.classes, model.n_learnt
         if options.explain:
             favoured = (
                 None
@@ -60,7 +77,7 @@ class Runner:
                 else self._classes().get(options.positive, options.positive)
             )
             job = job._replace(explain=True, favoured=favoured)
-        answers = model.run(batch, job, self._labels(rows))
+        answers = model.run(batch, job, self._own(rows.labels))
         classes = [as_text(label) for label in answers.classes]
         proba = answers.values[:, : len(classes)]
 
@@ -71,21 +88,27 @@ class Runner:
         decisions = decide(proba, known, classes, order, options)
         shares = self._explanations(batch, decisions, options.explain)
         unseen = _unseen_fields(batch)
-        return Verdicts(classes, proba, decisions, known, before, unseen, shares), answers.labels
+        lesson = partial(rows.teaching, answers.labels, classes)
+        return Verdicts(classes, proba, decisions, known, before, unseen, shares), lesson
 
-    def _batch(self, rows: Rows, packed: bytes) -> Batch:
-        batch = self._unpack(packed, len(rows.labels.codes))
-        if rows.weights is not None:
-            batch.rows["weight"] = rows.weights
+    def _run(self, packed: bytes, labels: Labels, weights: Weights, job: Job) -> None:
+        """With no self-training, which a lesson's writer has done already."""
+        with self.model.engine.lock:
+            self.model.engine.process(self._batch(packed, labels, weights), job, self._own(labels))
+
+    def _batch(self, packed: bytes, labels: Labels, weights: Weights) -> Batch:
+        batch = self._unpack(packed, len(labels.codes))
+        if weights is not None:
+            batch.rows["weight"] = weights
         return batch
 
     def _classes(self) -> dict[str | None, Hashable]:
         """A model made in Python may have classes that aren't text."""
         return {as_text(label): label for label in self.model.engine.store.class_index}
 
-    def _labels(self, rows: Rows) -> Labels:
+    def _own(self, labels: Labels) -> Labels:
         classes = self._classes()
-        return rows.labels._replace(names=[classes.get(name, name) for name in rows.labels.names])
+        return labels._replace(names=[classes.get(name, name) for name in labels.names])
 
     def _explanations(self, batch: Batch, decisions: Array, most: int) -> list[Any]:
         explained: list[Any] = [{} if most else None] * len(decisions)

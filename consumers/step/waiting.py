@@ -151,7 +151,7 @@ class Waiting:
         elif record is not None:
             earlier = f"{quote(entry.label)}, which id {quote(entry.id)} has"
             reason = f"label {quote(label)} contradicts {earlier}"
-            plan.rejects.append(Reject(record, "TASK_PUT", reason))
+            plan.rejects.append(Reject(record, reason))
 
     def _expire(self, plan: Plan, for_size: bool) -> None:
         _, entry = self._entries.popitem(last=False)
@@ -159,7 +159,7 @@ class Waiting:
         if entry.record is not None:
             bound = "--max-waiting" if for_size else "--label-window"
             reason = f"the label found no event with id {quote(entry.id)} within {bound}"
-            plan.rejects.append(Reject(entry.record, "TASK_PUT", reason))
+            plan.rejects.append(Reject(entry.record, reason))
             plan.tally["unmatched_labels"] += 1
         elif entry.fields:
             label = entry.label or (None if for_size else self._options.default_label)

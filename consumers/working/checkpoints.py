@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from streamnb.model_file import replacing
+from streamnb.files import replacing
 
 from ..broker.interface import Cluster
 from .deployment import Deployment

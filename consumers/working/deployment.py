@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..errors import UsageError
-from ..logs.source import Path
+from ..files import Path
 
 
 @dataclass(frozen=True)

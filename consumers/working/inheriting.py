@@ -1,75 +1,78 @@
 """What a new group takes over from a stopped one."""
 
-from collections.abc import Callable
+import logging
 from contextlib import closing
-from typing import NamedTuple
 
 import msgspec
 
-from streamnb import Model, storage
+from streamnb import Model, loading
 from streamnb.batches.packing import pack
 
-from ..broker.interface import Cluster, Partition, existing_topics
+from ..broker.interface import Message, Partition, existing_topics
 from ..errors import StreamError, UsageError
-from ..options import Options
 from ..selection import Selection
-from ..step.waiting import Changes
+from .charter import differences, flat_recipe, settings_of
 from .deployment import journal_of
-from .journal import Journal
-from .model_log import Charter
+from .group import Group
+from .journal import Journal, block
+from .pieces import KeepAlive
 from .replica import open_replica
 
-
-class Inheritance(NamedTuple):
-    charter: Charter
-    old_model: Model
-    model: Model
-    positions: dict[Partition, int]
-    waiting: list[Changes]
-    """For each partition."""
+log = logging.getLogger("streamnb")
 
 
 def inherit(
-    cluster: Cluster,
-    old: str,
-    model: Model | None,
-    options: Options,
-    keep_alive: Callable[[], object],
-) -> Inheritance:
-    """`model` has the new parameters, if any. Fields that `options` leave out are left behind."""
-    with closing(open_replica(cluster, old, keep_alive)) as replica:
-        if cluster.has_members(old):
+    group: Group, old: str, model: Model | None, keep_alive: KeepAlive
+) -> tuple[Model, dict[Partition, int], list[Message]]:
+    """The new group's model, positions and journal. `model` has its parameters, if any."""
+    with closing(open_replica(group.cluster, old, keep_alive)) as replica:
+        if group.cluster.has_members(old):
             raise StreamError(
                 f"group {old!r} still has workers: stop them first, or events are learnt twice"
             )
         replica.catch_up()
     replica.refuse_unless_learning()
-    selection = Selection(options, replica.model.engine.schema.limits.depth)
+    charter, selection = (
+        replica.charter,
+        Selection(group.options, replica.model.schema.limits.depth),
+    )
     try:
-        heir = storage.carried_over(replica.model, model or replica.model, selection.keeps)
+        heir = loading.carried_over(replica.model, model or replica.model, selection.keeps)
     except ValueError as error:
         raise UsageError(f"--from-group {old}: {error}") from None
+    journal = _journal(group, old, charter.options["labels_topic"], selection, keep_alive)
+    group.check_ids({n: known for n, known in charter.topic_ids.items() if n in group.inputs})
+    ours, theirs = (
+        settings_of(group) | flat_recipe(heir),
+        charter.options | flat_recipe(replica.model),
+    )
+    for difference in differences(ours, theirs):
+        log.warning("changed from group %r: %s", old, difference)
+    return heir, replica.positions, journal
 
-    waiting = []
-    if (labels_topic := replica.charter.options["labels_topic"]) is not None:
-        journal = journal_of(old)
-        for number in range(existing_topics(cluster, [journal])[journal].partitions):
-            waiting.append(
-                Journal(cluster, journal, number, options, keep_alive).waiting.everything()
-            )
+
+def _journal(
+    group: Group, old: str, labels_topic: str | None, selection: Selection, keep_alive: KeepAlive
+) -> list[Message]:
+    """The old group's waiting events, less the fields that the new one leaves out."""
+    if labels_topic is None:
+        return []
+    cluster, options, topic = group.cluster, group.options, journal_of(old)
+    waiting = [
+        Journal(cluster, topic, number, options, keep_alive).waiting.everything()
+        for number in range(existing_topics(cluster, [topic])[topic].partitions)
+    ]
     events = [entry for changes in waiting for entry in changes.entries if entry.fields]
-    if events and options.labels_topic is None:
-        raise UsageError(
-            f"{len(events):,} events of group {old!r} wait for labels: "
-            f"pass --labels-topic {labels_topic} "
-            "to keep them, or start from an export with --load to leave them"
-        )
+    if not options.has_late_labels:
+        if events:
+            raise UsageError(
+                f"{len(events):,} events of group {old!r} wait for labels: pass --labels-topic "
+                f"{labels_topic} to keep them, or start from an export with --load to leave them"
+            )
+        return []
+    if len(waiting) != group.topics[group.journal].partitions:
+        raise StreamError(f"group {old!r} has waiting events for another number of partitions")
     for entry in events if options.only or options.ignore else ():
         entry.fields = pack(selection.apply(msgspec.msgpack.decode(entry.fields)))
-    return Inheritance(
-        replica.charter,
-        replica.model,
-        heir,
-        replica.positions,
-        waiting if options.labels_topic else [],
-    )
+    blocks = (block((group.journal, number), changes) for number, changes in enumerate(waiting))
+    return [message for messages in blocks for message in messages]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from ..broker.interface import Assignment, Member, Partition
 from ..records import Record, Records
-from .founding import Group
+from .group import Group
 from .model_log import Span
 
 _IDLE_POLL = 0.2

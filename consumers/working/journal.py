@@ -1,7 +1,7 @@
 """Keeps each partition's waiting events in a topic, so that they outlive their worker."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
@@ -11,8 +11,7 @@ import zstandard
 from ..broker.interface import Cluster, Message, Partition
 from ..options import Options
 from ..step.waiting import Changes, Waiting
-from .pieces import CHANGES, cut
-from .replica import read_entries
+from .pieces import CHANGES, KeepAlive, cut, read_entries
 
 _decode = msgspec.msgpack.Decoder(Changes).decode
 
@@ -26,7 +25,7 @@ class Journal:
         topic: str,
         number: int,
         options: Options,
-        keep_alive: Callable[[], object],
+        keep_alive: KeepAlive,
     ) -> None:
         self._cluster, self._partition = cluster, (topic, number)
         # Offsets, each with the serial that no entry before it reaches.
@@ -36,7 +35,7 @@ class Journal:
         self.waiting = Waiting(options, self._read(keep_alive))
         self.waiting.keep_journal()
 
-    def _read(self, keep_alive: Callable[[], object]) -> Iterator[Changes]:
+    def _read(self, keep_alive: KeepAlive) -> Iterator[Changes]:
         partition = self._partition
         start, end = (
             self._cluster.offsets([partition], edge)[partition] for edge in ("start", "end")
@@ -81,7 +80,7 @@ class Journals:
         topic: str,
         inputs: list[str],
         options: Options,
-        keep_alive: Callable[[], object],
+        keep_alive: KeepAlive,
     ) -> None:
         self._read = partial(Journal, cluster, topic, options=options, keep_alive=keep_alive)
         self._inputs = inputs

@@ -17,7 +17,7 @@ from prometheus_client.core import (
 )
 
 from ..errors import StreamError
-from ..step.step import Outcome
+from ..step.outcome import Outcome
 from .monitor import Monitor
 
 STUCK_AFTER = 60.0

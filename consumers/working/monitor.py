@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 from streamnb import Model
 
+from ..records import log_rejects
 from ..scoring.advice import Advisor
 from ..scoring.scores import Scored, Scores
-from ..step.step import Outcome
+from ..step.outcome import Outcome
 from ..step.waiting import Waiting
 from .replica import Replica
 
 log = logging.getLogger("streamnb")
 _STATUS_EVERY = 30.0
-_REJECTS_SHOWN = 5
 _ROLLING_PARTS, _PART_LABELS = 10, 1000
 
 
@@ -36,9 +36,7 @@ class Monitor:
         return self._clock() - self.last_beat
 
     def committed(self, outcome: Outcome) -> None:
-        shown = self.tally["rejected"] - self._reported["rejected"]
-        for reject in outcome.rejects[: max(_REJECTS_SHOWN - shown, 0)]:
-            log.warning("rejected %s: %s", reject.record.place(), reject.reason)
+        log_rejects(outcome.rejects, self.tally["rejected"] - self._reported["rejected"])
         if outcome.tally["evicted"] and self.tally["evicted"] == self._reported["evicted"]:
             log.warning("--max-waiting is cutting --label-window short: the oldest are evicted")
         self.tally = self.tally + outcome.tally + Counter(labelled=len(outcome.scored.labels))
@@ -55,19 +53,14 @@ class Monitor:
             self._recent[-1].add(scored.between(start, start + _PART_LABELS))
 
     def measure(self, model: Model, replica: Replica, lag: int, waiting: list[Waiting]) -> None:
-        state = model.engine.store.state
         if not replica.backlog.lessons or replica.checkpoints[-1] != self._checkpoint[0]:
             self._checkpoint = replica.checkpoints[-1], self._clock()
         self.gauges = {
             "checkpoint_age_seconds": self._clock() - self._checkpoint[1],
             "lag": lag,
             "model_learnt": model.n_learnt,
-            "model_bytes": model._raw_memory_usage,
             "model_conflicts": replica.conflicts,
-            **{
-                f"model_{size}": int(state[f"n_{size}"])
-                for size in ("classes", "features", "values")
-            },
+            **{f"model_{name}": size for name, size in model.size._asdict().items()},
             **({"waiting": sum(partition.size for partition in waiting)} if waiting else {}),
         }
 

@@ -7,8 +7,8 @@ import msgspec
 
 from ..broker.interface import LARGEST_MESSAGE, Message
 from ..records import Reject
+from ..step.outcome import Outcome
 from ..step.predictions import Prediction
-from ..step.step import Outcome
 
 _encode = msgspec.json.Encoder().encode
 _CONTEXT = "__connect.errors."
@@ -41,7 +41,8 @@ def _cut(prediction: Prediction) -> bytes:
 
 
 def reject_message(reject: Reject, topic: str, size: int) -> Message:
-    record, stage, reason = reject
+    record, reason, is_undecodable = reject
+    stage = "VALUE_CONVERTER" if is_undecodable else "TASK_PUT"  # in Kafka Connect's words
     context = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
     context |= {"stage": stage, "exception.message": reason}
     ours = [

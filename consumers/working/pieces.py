@@ -3,23 +3,26 @@
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..broker.interface import Message, Partition
+from ..broker.interface import Interrupted, Message, OutOfRangeError, Partition, Reader
 from ..errors import StreamError
 from ..records import Records
 
 VERSION = 1
 LESSON, CHECKPOINT, CHANGES = range(3)
 PIECE_BYTES = 500_000
+POLL_SECONDS, PIECES_A_POLL = 0.02, 500
+KeepAlive = Callable[[], object]
+"""Called often during a long read. It may raise to end it."""
 _MAGIC = b"SNBL"
 # Magic, version, kind, the entry's name, index, count, and the CRC-32 of the data up to here.
 _HEADER = struct.Struct("<4sHH16sIII")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     kind: int
     name: bytes
     data: bytes
@@ -56,7 +59,7 @@ class Assembler:
     def is_within_lesson(self) -> bool:
         return any(entry.kind == LESSON for entry in self._open.values())
 
-    def entries(self, records: Records) -> Iterator[Entry]:
+    def entries(self, records: Records) -> Iterator[LogEntry]:
         for at, (offset, value) in enumerate(zip(records.offsets, records.values, strict=True)):
             if value is None or len(value) < _HEADER.size or not value.startswith(_MAGIC):
                 raise StreamError(f"{records.at(at).place()}: this record is not streamnb's")
@@ -76,7 +79,7 @@ class Assembler:
             if not intact or index + 1 == count:
                 del self._open[name]
                 if intact:
-                    yield Entry(kind, name, b"".join(entry.pieces), entry.offset)
+                    yield LogEntry(kind, name, b"".join(entry.pieces), entry.offset)
 
     def _begin(self, name: bytes, entry: _Open) -> None:
         # Checkpoints are written outside transactions, so a crash leaves one open for ever.
@@ -84,3 +87,19 @@ class Assembler:
         if len(abandoned) > 2 and entry.kind == CHECKPOINT:
             del self._open[abandoned[0]]
         self._open[name] = entry
+
+
+def read_entries(
+    reader: Reader, partition: Partition, start: int, stop: int, keep_alive: KeepAlive
+) -> Iterator[LogEntry]:
+    assembler = Assembler()
+    reader.seek(partition, start)
+    # Transaction markers take up offsets, so the end is a position and never a record.
+    while reader.position(partition) < stop:
+        try:
+            fetched = reader.poll(POLL_SECONDS, PIECES_A_POLL)
+        except OutOfRangeError:
+            raise Interrupted(f"topic {partition[0]!r} was trimmed as it was being read") from None
+        for records in fetched.values():
+            yield from assembler.entries(records)
+        keep_alive()

@@ -1,22 +1,27 @@
 """A group's model, as got by learning the lessons in its model log, in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from streamnb import Model, storage
+from streamnb import Model, loading
 from streamnb.batches.labels import Labels
 
-from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition, Reader
+from ..broker.interface import Cluster, Interrupted, OutOfRangeError, Partition
 from ..errors import StreamError
-from ..step.rows import Rows, Runner
+from ..step.rows import Runner
 from .deployment import model_log_of
 from .model_log import Charter, Checkpoint, Lesson, Span
-from .pieces import CHECKPOINT, Assembler, Entry
+from .pieces import (
+    CHECKPOINT,
+    PIECES_A_POLL,
+    POLL_SECONDS,
+    Assembler,
+    KeepAlive,
+    LogEntry,
+    read_entries,
+)
 
-_POLL = 0.02
-_MOST = 500
 _RETRIES = 3
 
 
@@ -34,10 +39,7 @@ class Replica:
     charter: Charter
     runner: Runner
 
-    def __init__(
-        self, cluster: Cluster, topic: str, keep_alive: Callable[[], object] = int
-    ) -> None:
-        """`keep_alive` is called often during long reads, and may raise to end them."""
+    def __init__(self, cluster: Cluster, topic: str, keep_alive: KeepAlive = lambda: None) -> None:
         self.partition: Partition = (topic, 0)
         self.positions: dict[Partition, int] = {}
         """The next offset of each input partition."""
@@ -80,7 +82,7 @@ class Replica:
                 "start a new group with --load from a saved model"
             )
         self.charter, self.conflicts = newest.charter, newest.conflicts
-        self.runner = Runner(storage.loads(newest.model))
+        self.runner = Runner(loading.loads(newest.model))
         self.positions = {(topic, number): offset for topic, number, offset in newest.positions}
         self.checkpoints, self.backlog = (
             sorted(positions)[-2:],
@@ -104,7 +106,7 @@ class Replica:
             raise StreamError(f"topic {self.partition[0]!r} holds no model yet")
         end = self._offset("end")
         while self._reader.position(self.partition) < end:
-            self._read(_POLL)
+            self._read(POLL_SECONDS)
             self._keep_alive()
 
     def follow(self) -> None:
@@ -123,7 +125,7 @@ class Replica:
     def settle(self) -> None:
         """Read back the lessons that were learnt already."""
         while self._ahead:
-            self._read(_POLL)
+            self._read(POLL_SECONDS)
             self._keep_alive()
 
     def checkpoint(self) -> Checkpoint | None:
@@ -131,7 +133,7 @@ class Replica:
         if self.is_stale or self._ahead or self._assembler.is_within_lesson:
             return None
         positions = [(*partition, offset) for partition, offset in sorted(self.positions.items())]
-        position, model = self._reader.position(self.partition), storage.dumps(self.model)
+        position, model = self._reader.position(self.partition), self.model.to_bytes()
         return Checkpoint(position, self.charter, positions, self.conflicts, model)
 
     def refuse_unless_learning(self) -> None:
@@ -149,7 +151,7 @@ class Replica:
     def _read(self, timeout: float) -> bool:
         self.is_stale = True  # until all that is fetched has been learnt
         try:
-            fetched = self._reader.poll(timeout, _MOST)
+            fetched = self._reader.poll(timeout, PIECES_A_POLL)
         except OutOfRangeError:
             raise Interrupted("the model log was trimmed past this replica") from None
         for records in fetched.values():
@@ -158,13 +160,13 @@ class Replica:
         self.is_stale = False
         return bool(fetched)
 
-    def _note_checkpoint(self, entry: Entry) -> None:
+    def _note_checkpoint(self, entry: LogEntry) -> None:
         position = Checkpoint.decode(entry.data).position
         if position > self.checkpoints[-1]:
             self.checkpoints = [self.checkpoints[-1], position]
             self.backlog = Backlog(n_learnt=self.model.n_learnt)
 
-    def _learn(self, entry: Entry) -> None:
+    def _learn(self, entry: LogEntry) -> None:
         self.backlog.lessons += 1
         self.backlog.bytes += len(entry.data)
         if self._ahead:
@@ -175,7 +177,7 @@ class Replica:
         if self._is_new(lesson.spans):
             if lesson.labels:
                 self.runner.learn(
-                    lesson.rows, Rows((), Labels.of(lesson.labels), lesson.weights), self._conflict
+                    lesson.rows, Labels.of(lesson.labels), lesson.weights, self._conflict
                 )
             self._advance(lesson.spans)
 
@@ -200,7 +202,7 @@ class Replica:
         self.conflicts += 1
 
 
-def open_replica(cluster: Cluster, group: str, keep_alive: Callable[[], object] = int) -> Replica:
+def open_replica(cluster: Cluster, group: str, keep_alive: KeepAlive = lambda: None) -> Replica:
     """A replica of a group that this process is no member of."""
     if not cluster.topics([model_log_of(group)]):
         raise StreamError(
@@ -220,19 +222,3 @@ def current_model(cluster: Cluster, group: str) -> Model:
             replica.catch_up()
         replica.refuse_unless_learning()
         return replica.model
-
-
-def read_entries(
-    reader: Reader, partition: Partition, start: int, stop: int, keep_alive: Callable[[], object]
-) -> Iterator[Entry]:
-    assembler = Assembler()
-    reader.seek(partition, start)
-    # Transaction markers take up offsets, so the end is a position and never a record.
-    while reader.position(partition) < stop:
-        try:
-            fetched = reader.poll(_POLL, _MOST)
-        except OutOfRangeError:
-            raise Interrupted(f"topic {partition[0]!r} was trimmed as it was being read") from None
-        for records in fetched.values():
-            yield from assembler.entries(records)
-        keep_alive()

@@ -10,9 +10,10 @@ from streamnb.batches.labels import Labels
 from ..broker.interface import Assignment, Member, Partition, Writer
 from ..errors import StreamError
 from ..records import Records
+from ..step.joining import step_for
+from ..step.outcome import Outcome
 from ..step.rows import Rows, Runner
-from ..step.step import Outcome, Step
-from .founding import Group
+from .group import Group
 from .intake import Intake, MergingIntake
 from .journal import Journals
 from .model_log import Lesson, Span
@@ -28,7 +29,7 @@ _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 
 @dataclass(frozen=True)
-class Post:
+class Context:
     """What outlasts a tenure."""
 
     group: Group
@@ -42,8 +43,8 @@ class Post:
 
 
 class Tenure:
-    def __init__(self, post: Post, assignment: Assignment) -> None:
-        self.assignment, self._post = assignment, post
+    def __init__(self, context: Context, assignment: Assignment) -> None:
+        self.assignment, self._context = assignment, context
         self.numbers = sorted({number for _, number in assignment.partitions})
         self.is_open = False
         self._writer: tuple[int, Writer] | None = None
@@ -51,40 +52,40 @@ class Tenure:
 
     def take_over(self, wait: Callable[[], None]) -> None:
         """Make the model, the waiting events and the positions just what the logs say they are."""
-        post, group, partitions = self._post, self._post.group, self.assignment.partitions
-        post.member.pause(partitions)
+        context, group, partitions = self._context, self._context.group, self.assignment.partitions
+        context.member.pause(partitions)
         wait()
         group.verify()
         if partitions:
             self._writer_for(0)  # aborts what the last owner left open
-        while not post.member.is_settled(partitions):
+        while not context.member.is_settled(partitions):
             group.verify()
             wait()
-        post.replica.catch_up()
-        post.journals.open(self.numbers, post.replica.positions)
-        self._step = Step(post.runner().model, group.options, late=group.has_late_labels)
-        self._step.waiting = post.journals.waiting()
+        context.replica.catch_up()
+        context.journals.open(self.numbers, context.replica.positions)
+        self._step = step_for(context.runner().model, group.options)
+        self._step.waiting = context.journals.waiting()
         self._learns_at_once = group.deployment.learn and set(partitions) >= set(group.partitions())
         self._ends = group.cluster.offsets(partitions, "stable")
         self._intake, self.is_open = self._open_intake(), True
 
     def next_batch(self) -> tuple[Records, list[Span]]:
-        classes = len(self._post.runner().model.engine.store.class_index)
+        classes = self._context.runner().model.size.classes
         return self._intake.batch(min(self._room, _MOST_PROBABILITIES // max(classes, 1)))
 
     def commit(self, records: Records, spans: list[Span]) -> None:
         """One transaction writes all that a batch gave, or none of it."""
-        post, replica, started = self._post, self._post.replica, self._post.clock()
+        context, replica, started = self._context, self._context.replica, self._context.clock()
         # 1. Make sure that the records came from the topics that the group was founded on.
-        post.group.verify()
+        context.group.verify()
         # 2. Predict. Until the commit is known, what this changes in memory is ahead of the logs.
-        replica.is_stale, self._step.runner = self._learns_at_once, post.runner()
-        post.journals.stand_at({})
+        replica.is_stale, self._step.runner = self._learns_at_once, context.runner()
+        context.journals.stand_at({})
         outcome = self._step.process(records, learn=self._learns_at_once)
-        self._resize(records.size, post.clock() - started)
-        rows = outcome.lesson() if post.group.deployment.learn else Rows([], Labels.of([]))
+        self._resize(records.size, context.clock() - started)
+        rows = outcome.lesson() if context.group.deployment.learn else Rows([], Labels.of([]))
         name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
-        messages = self._answers(outcome) + post.journals.messages() + lesson
+        messages = self._messages(outcome) + context.journals.messages() + lesson
         # 3. Write.
         writer, self._is_committing = self._writer_for(len(messages)), True
         writer.begin()
@@ -94,21 +95,23 @@ class Tenure:
         # 5. Commit.
         writer.commit()
         self._is_committing = False
-        post.journals.stand_at(self._intake.positions)
+        context.journals.stand_at(self._intake.positions)
         if self._learns_at_once:
             replica.learnt_already(name, spans, outcome.tally["conflicts"])
-        post.monitor.committed(outcome)
+        context.monitor.committed(outcome)
 
     def is_at_end(self) -> bool:
         """Whether all that was there at the takeover is done."""
         return not self._behind(self._ends)
 
     def lag(self) -> int:
-        return self._behind(self._post.group.cluster.offsets(self.assignment.partitions, "stable"))
+        return self._behind(
+            self._context.group.cluster.offsets(self.assignment.partitions, "stable")
+        )
 
     def close(self) -> None:
         """The writer goes too: kafka-python would send an aborted transaction's offsets again."""
-        self._post.monitor.tally["aborted"] += self._is_committing
+        self._context.monitor.tally["aborted"] += self._is_committing
         if self._writer is not None:
             self._writer[1].close()
 
@@ -123,12 +126,14 @@ class Tenure:
         return sum(max(end - self._intake.positions[p], 0) for p, end in ends.items())
 
     def _open_intake(self) -> Intake:
-        post, group, partitions = self._post, self._post.group, self.assignment.partitions
+        context, group, partitions = self._context, self._context.group, self.assignment.partitions
         starts = group.cluster.offsets(partitions, "start")
         ends = group.cluster.offsets(partitions, "end")
-        positions = {p: post.replica.positions.get(p, start) for p, start in starts.items()}
-        reading = (post.member, self.assignment, positions, post.clock)
-        intake = MergingIntake(*reading, group) if group.has_late_labels else Intake(*reading)
+        positions = {p: context.replica.positions.get(p, start) for p, start in starts.items()}
+        reading = (context.member, self.assignment, positions, context.clock)
+        intake = (
+            MergingIntake(*reading, group) if group.options.has_late_labels else Intake(*reading)
+        )
         for partition, offset in list(positions.items()):
             place = f"{partition[0]} partition {partition[1]}"
             if offset > ends[partition]:
@@ -142,8 +147,8 @@ class Tenure:
                 intake.skip_to(partition, start)
         return intake
 
-    def _answers(self, outcome: Outcome) -> list[Any]:
-        topics, deployment = self._post.group.topics, self._post.group.deployment
+    def _messages(self, outcome: Outcome) -> list[Any]:
+        topics, deployment = self._context.group.topics, self._context.group.deployment
         predictions, rejects = deployment.predictions_topic, deployment.rejects_topic
         return [
             *prediction_messages(outcome, predictions, topics[predictions].partitions),
@@ -152,7 +157,7 @@ class Tenure:
 
     def _writer_for(self, messages: int) -> Writer:
         """Named for its first partition, so a new owner needn't wait for an old transaction."""
-        group = self._post.group
+        group = self._context.group
         seconds = _TRANSACTION_SECONDS * (1 + messages // _MESSAGES_IN_THAT_TIME)
         if self._writer is not None and self._writer[0] != seconds:
             (_, earlier), self._writer = self._writer, None

@@ -15,15 +15,17 @@ from ..broker.connection import Connection
 from ..broker.interface import Cluster, Interrupted, OutOfRangeError
 from ..errors import StreamError, UsageError
 from ..options import Options
+from ..step.joining import check_joining, step_for
 from ..step.rows import Runner
-from ..step.step import Step
+from .charter import options_following
 from .checkpoints import Checkpointer
 from .deployment import Deployment
-from .founding import Group, MissingTopicError, options_following
+from .founding import join
+from .group import Group, MissingTopicError
 from .journal import Journals
 from .monitor import Monitor
 from .replica import Replica, open_replica
-from .tenure import Post, Tenure
+from .tenure import Context, Tenure
 
 T = TypeVar("T")
 log = logging.getLogger("streamnb")
@@ -69,7 +71,7 @@ class Worker:
         self._stop = stop or threading.Event()
         with closing(self._connection.open()) as cluster, ExitStack() as resources:
             with suppress(_Stopping):
-                self._post = self._start(cluster, resources)
+                self._context = self._start(cluster, resources)
                 resources.callback(self._end_tenure)
                 while not (self._stop.is_set() or self._is_at_end):
                     self._attempt(self._turn)
@@ -79,34 +81,34 @@ class Worker:
     @property
     def model(self) -> Model:
         """The model that predicts."""
-        return self._post.runner().model
+        return self._context.runner().model
 
-    def _start(self, cluster: Cluster, resources: ExitStack) -> Post:
+    def _start(self, cluster: Cluster, resources: ExitStack) -> Context:
         deployment, options, seed = self._deployment, self._options, self._seed
         if deployment.follow is not None:
             followed = open_replica(cluster, deployment.follow, self._wait)
             self._replicas.append(resources.enter_context(closing(followed)))
             self._insist(followed.catch_up)
             options = options_following(followed, options, deployment.follow)
-        group = self._insist(lambda: Group(cluster, deployment, options, self._wait))
+        group = self._insist(lambda: Group(cluster, deployment, options))
         replica = self._insist(lambda: Replica(cluster, group.model_log, self._wait))
         self._replicas.append(resources.enter_context(closing(replica)))
-        self._insist(lambda: group.join(replica, seed if deployment.learn else None))
+        self._insist(lambda: join(group, replica, seed if deployment.learn else None, self._wait))
         from_file = Runner(seed) if seed and not (deployment.learn or deployment.follow) else None
 
         def runner() -> Runner:
             return from_file or self._replicas[0].runner
 
-        Step(runner().model, options, group.has_late_labels)  # refuses what can't go together
+        step_for(runner().model, options)  # refuses what can't go together
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
         member = self._insist(lambda: cluster.member(deployment.group, group.inputs))
         resources.enter_context(closing(member))
         journals = Journals(cluster, group.journal, group.inputs, options, self._wait)
-        return Post(group, member, replica, journals, self.monitor, runner, self._now)
+        return Context(group, member, replica, journals, self.monitor, runner, self._now)
 
     def _turn(self) -> None:
         tenure = self._tenure
-        if tenure is None or tenure.assignment is not self._post.member.assignment:
+        if tenure is None or tenure.assignment is not self._context.member.assignment:
             return self._take_over()
         try:
             records, spans = tenure.next_batch()
@@ -127,13 +129,13 @@ class Worker:
 
     def _take_over(self) -> None:
         self._end_tenure()
-        member = self._post.member
+        member = self._context.member
         if member.assignment is None:
             member.poll(0.1, 1)
         if member.assignment is None:
-            self._post.group.verify()  # raises if the broker is away
+            self._context.group.verify()  # raises if the broker is away
             return
-        self._tenure = tenure = Tenure(self._post, member.assignment)
+        self._tenure = tenure = Tenure(self._context, member.assignment)
         with suppress(_Rebalanced):
             tenure.take_over(self._wait)
             self.monitor.is_ready, learnt = True, f"{self.model.n_learnt:,}"
@@ -145,11 +147,11 @@ class Worker:
             tenure.close()
 
     def _chores(self, tenure: Tenure) -> None:
-        post, self._chores_at = self._post, self._now()
-        post.group.verify()
-        post.journals.trim()
-        waiting = list(post.journals.waiting().values())
-        self.monitor.measure(self.model, post.replica, tenure.lag(), waiting)
+        context, self._chores_at = self._context, self._now()
+        context.group.verify()
+        context.journals.trim()
+        waiting = list(context.journals.waiting().values())
+        self.monitor.measure(self.model, context.replica, tenure.lag(), waiting)
         self.monitor.advisor.watch(self.model)
         self.monitor.report()
 
@@ -159,7 +161,7 @@ class Worker:
             with suppress(Interrupted):  # all is committed: this only shortens the next restore
                 self._chores(self._tenure)
                 if 0 in self._tenure.numbers:
-                    self._post.replica.catch_up()
+                    self._context.replica.catch_up()
                     self._checkpointer.tend(closing_down=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
@@ -194,8 +196,8 @@ class Worker:
             if self._now() >= self._give_up_at:
                 raise _Stopping
         if tenure is not None and not tenure.is_open:
-            self._post.member.poll(0, 1)
-            if self._post.member.assignment is not tenure.assignment:
+            self._context.member.poll(0, 1)
+            if self._context.member.assignment is not tenure.assignment:
                 raise _Rebalanced
 
 
@@ -207,7 +209,6 @@ def _check_call(deployment: Deployment, model: Model | None, options: Options) -
         raise UsageError("--checkpoint-dir needs a worker that learns")
     if is_trained and deployment.from_group is not None:
         raise UsageError("a new group starts from one of --from-group and --load")
-    if options.labels_topic is None and options.learn_at == "window-end":
-        raise UsageError("--learn-at and --default-label need --labels-topic")
+    check_joining(options)
     if options.labels_topic == deployment.topic:
         raise UsageError("--labels-topic must differ from --topic")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Record = Any
+Struct = Any
 """One element of a structured array, as kernels see it."""
 
 # How a name or value is spelled. A cell's `word` is one of the negative tags, or an atom's index.

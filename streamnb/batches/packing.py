@@ -30,8 +30,7 @@ def _plain(value: Any) -> object:
     raise TypeError(f"a {type(value).__name__} is not a category, a number or a text")
 
 
-_ENCODER = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number")
-pack, pack_into = _ENCODER.encode, _ENCODER.encode_into
+pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
 
 
 def pack_event(event: object, widen: Callable[[int], object] = float) -> bytes:

@@ -24,7 +24,7 @@ from streamnb.batches.layout import (
     UNLABELLED,
     Array,
     Batch,
-    Record,
+    Struct,
     empty_batch,
 )
 from streamnb.compiling import Kernel, inlined
@@ -37,7 +37,7 @@ _CURSOR = np.dtype([("cell", "i8"), ("atom", "i8"), ("text", "i8"), ("read", "i8
 _DOT = ord(".")
 
 
-class Reading(NamedTuple):
+class Rules(NamedTuple):
     """The rules by which packed events are read, and the reader's place."""
 
     levels: Array
@@ -51,7 +51,7 @@ class Unpacker:
     """Reads packed events into buffers that it reuses: a batch is valid until the next call."""
 
     def __init__(self, depth: int, max_fields: int, flatten: bool, as_text: bool = False) -> None:
-        self.reading = Reading(np.zeros(depth, _LEVEL), np.zeros(1, _CURSOR), max_fields, flatten)
+        self.rules = Rules(np.zeros(depth, _LEVEL), np.zeros(1, _CURSOR), max_fields, flatten)
         self.buffers = empty_batch(1, 64, 128, 1024, as_text)
 
     def __call__(self, packed: bytes, n_rows: int) -> Batch:
@@ -59,7 +59,7 @@ class Unpacker:
         while not self._has_read(packed, n_rows):
             rows, cells, atoms, text = self._sizes(n_rows, len(packed))
             self.buffers = empty_batch(rows, cells, atoms, text, self.buffers.as_text)
-        cells, atoms, _, _ = self.reading.cursor[0].item()
+        cells, atoms, _, _ = self.rules.cursor[0].item()
         whole = self.buffers
         return whole._replace(
             rows=whole.rows[:n_rows], unseen=whole.unseen[:cells], atoms=whole.atoms[:atoms]
@@ -70,7 +70,7 @@ class Unpacker:
         if n_rows > len(batch.rows) or len(packed) + keys.PADDING > len(batch.text):
             return False
         batch.text[: len(packed)] = np.frombuffer(packed, np.uint8)
-        return _unpack.call(batch, self.reading, len(packed), n_rows)
+        return _unpack.call(batch, self.rules, len(packed), n_rows)
 
     def _sizes(self, n_rows: int, n_bytes: int) -> tuple[int, int, int, int]:
         rows, cells, text = len(self.buffers.rows), len(self.buffers.name), len(self.buffers.text)
@@ -81,7 +81,7 @@ class Unpacker:
 
 
 @inlined
-def unpack_event(batch: Batch, reading: Reading, packed: bytearray) -> bool:
+def unpack_event(batch: Batch, rules: Rules, packed: bytes) -> bool:
     """Fill `batch` with one event, or return False if it is too small or that is no event."""
     is_object = packed[0] & 0xF0 == 0x80 or packed[0] >= 0xDE
     if not is_object or len(packed) + keys.PADDING > len(batch.text):
@@ -91,14 +91,14 @@ def unpack_event(batch: Batch, reading: Reading, packed: bytearray) -> bool:
         changes |= batch.text[at] ^ packed[at]
         batch.text[at] = packed[at]
     # An event is often predicted, then learnt.
-    is_read = reading.cursor[0].read == len(packed) and not changes
-    return bool(is_read or _read_rows(batch, reading, len(packed), 1))
+    is_read = rules.cursor[0].read == len(packed) and not changes
+    return bool(is_read or _read_rows(batch, rules, len(packed), 1))
 
 
 @inlined
-def _read_rows(batch: Batch, reading: Reading, size: int, n_rows: int) -> bool:
+def _read_rows(batch: Batch, rules: Rules, size: int, n_rows: int) -> bool:
     """Read the first `size` bytes of the batch's text, or return False if it is too small."""
-    cursor = reading.cursor[0]
+    cursor = rules.cursor[0]
     cursor.cell, cursor.atom, cursor.text, cursor.read = 0, 0, size, 0
     form, _, at = _header(batch.text, 0)
     if form != _ARRAY:
@@ -106,7 +106,7 @@ def _read_rows(batch: Batch, reading: Reading, size: int, n_rows: int) -> bool:
     for index in range(n_rows):
         row = batch.rows[index]
         row.start, row.label, row.weight = cursor.cell, UNLABELLED, 1.0
-        row.fault, after = _read_event(batch, reading, at)
+        row.fault, after = _read_event(batch, rules, at)
         if row.fault == _FULL:
             return False
         if row.fault != FINE:
@@ -116,13 +116,13 @@ def _read_rows(batch: Batch, reading: Reading, size: int, n_rows: int) -> bool:
     return True
 
 
-_unpack = Kernel(lambda batch, reading, size, n_rows: _read_rows(batch, reading, size, n_rows))
+_unpack = Kernel(lambda batch, rules, size, n_rows: _read_rows(batch, rules, size, n_rows))
 
 
 @inlined
-def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
+def _read_event(batch: Batch, rules: Rules, at: int) -> tuple[int, int]:
     """Append one event's cells. Returns a fault and where the event ends."""
-    text, levels, cursor = batch.text, reading.levels, reading.cursor[0]
+    text, levels, cursor = batch.text, rules.levels, rules.cursor[0]
     form, bits, at = _header(text, at)
     if form != _MAP:
         return NOT_AN_OBJECT, at
@@ -140,7 +140,7 @@ def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
         left -= 1
         is_name, start = keyed and left & 1 == 1, at
         form, bits, at = _header(text, at)
-        if form >= _ARRAY and reading.flatten and not is_name:
+        if form >= _ARRAY and rules.flatten and not is_name:
             if depth + 1 == len(levels):
                 return TOO_DEEP, at
             levels[depth].left, levels[depth].name, levels[depth].keyed = left, owner, keyed
@@ -159,7 +159,7 @@ def _read_event(batch: Batch, reading: Reading, at: int) -> tuple[int, int]:
         elif word >= 0 or not math.isnan(number):
             batch.name[cell], batch.word[cell], batch.number[cell] = name, word, number
             cell += 1
-            if cell - cursor.cell > reading.max_fields:
+            if cell - cursor.cell > rules.max_fields:
                 return TOO_MANY_FIELDS, at
     cursor.cell, cursor.atom = cell, atom
     return FINE, at
@@ -179,7 +179,7 @@ def _read_scalar(form: int, bits: U) -> tuple[int, float]:
 
 
 @inlined
-def _read_atom(atom: Record, text: Array, form: int, bits: U, start: int, at: int) -> int:
+def _read_atom(atom: Struct, text: Array, form: int, bits: U, start: int, at: int) -> int:
     atom.feature = -1
     if form == TEXT:
         size = signed(bits)
@@ -195,7 +195,7 @@ def _read_atom(atom: Record, text: Array, form: int, bits: U, start: int, at: in
 
 
 @inlined
-def _prefix(batch: Batch, cursor: Record, owner: int, name: int) -> int:
+def _prefix(batch: Batch, cursor: Struct, owner: int, name: int) -> int:
     """Respell the atom `name` as owner.name."""
     outer, inner, text = batch.atoms[owner], batch.atoms[name], batch.text
     start, size = cursor.text, outer.size + 1 + inner.size

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.layout import DERIVED, WEIGHT
 from streamnb.counts.store import Store, lay_end_to_end
@@ -13,19 +13,19 @@ _MOST_SPELLED = 128_000_000
 
 
 @inlined
-def _cap(state: Record) -> int:
+def _cap(state: Struct) -> int:
     per_value = max(state["n_classes"], 1) * (1 + state["extra_planes"])
     by_classes = min(_MOST_VALUES, _MOST_COUNTS // per_value)
     return state["max_values"] or by_classes
 
 
 @inlined
-def _most_spelled(state: Record) -> int:
+def _most_spelled(state: Struct) -> int:
     return min(max(_MOST_SPELLED, 64 * state["max_values"]), 2**31)
 
 
 @inlined
-def must_evict(state: Record, new_values: int) -> bool:
+def must_evict(state: Struct, new_values: int) -> bool:
     """Whether `new_values` more would pass the cap, and evicting would free any room."""
     cap = _cap(state)
     crowded = state["n_values"] + new_values > cap and state["n_values"] > cap * 3 // 4

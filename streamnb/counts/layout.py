@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 
 KINDS = ("categorical", "numeric", "text")
@@ -18,6 +18,7 @@ DERIVED = -4
 
 # Planes of `by_feature`. Every model keeps WEIGHT; other planes are the model's own.
 WEIGHT, MEAN, VARIANCE = range(3)
+MOMENTS = ("weight", "mean", "variance")
 
 SIZES = ("n_classes", "n_features", "n_values", "n_spelled", "n_learnt")
 STATE = np.dtype(
@@ -30,7 +31,7 @@ STATE = np.dtype(
 FEATURE = np.dtype(
     [("key", "<u8")]
     + [(count, "<i8") for count in ("stamp", "arrivals", "distinct", "evicted")]
-    + [(moment, "<f8") for moment in ("weight", "mean", "variance")]
+    + [(moment, "<f8") for moment in MOMENTS]
     + [("kind", "<i4"), ("declared", "<i4")]
 )
 VALUE = np.dtype(
@@ -61,13 +62,13 @@ class Counts(NamedTuple):
 
 
 @inlined
-def fade(state: Record, stamp: int) -> float:
+def fade(state: Struct, stamp: int) -> float:
     """What is left of a count last touched at `stamp`. Fading on access costs nothing to store."""
     return math.exp(state.fade_rate * (stamp - state.n_learnt)) if state.fade_rate else 1.0
 
 
 @inlined
-def is_identifier(feature: Record) -> Any:
+def is_identifier(feature: Struct) -> Any:
     """Whether nearly every value of a categorical feature was new on arrival."""
     mostly_new = 10 * (feature["distinct"] + feature["evicted"]) > 9 * feature["arrivals"]
     return (feature["kind"] == CATEGORICAL) & (feature["arrivals"] >= 1000) & mostly_new

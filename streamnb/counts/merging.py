@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamnb.batches.layout import Array
-from streamnb.counts.layout import KINDS, MEAN, VARIANCE, WEIGHT, blend
+from streamnb.counts.layout import KINDS, MEAN, MOMENTS, VARIANCE, WEIGHT, blend
 from streamnb.counts.store import Store, lay_end_to_end
 from streamnb.errors import MergeError, quote
 from streamnb.limits import Limits, over_limit
@@ -45,18 +45,18 @@ def _merge_features(store: Store, other: Store, features: Array, classes: Array)
     table, by_feature, theirs = store.counts.features, store.counts.by_feature, other.used()
     for count in ("arrivals", "evicted"):
         table[count][features] += theirs["features"][count]
-    moments, planes = ("weight", "mean", "variance"), (WEIGHT, MEAN, VARIANCE)
+    planes = (WEIGHT, MEAN, VARIANCE)
     at = np.ix_(features, classes)
     with np.errstate(invalid="ignore"):  # where neither has any weight
         overall = blend(
-            tuple(table[moment][features] for moment in moments),
-            tuple(theirs["features"][moment] for moment in moments),
+            tuple(table[moment][features] for moment in MOMENTS),
+            tuple(theirs["features"][moment] for moment in MOMENTS),
         )
         by_class = blend(
             tuple(by_feature[:, plane][at] for plane in planes),
             tuple(theirs["by_feature"][:, plane] for plane in planes),
         )
-    for moment, plane, whole, each in zip(moments, planes, overall, by_class, strict=True):
+    for moment, plane, whole, each in zip(MOMENTS, planes, overall, by_class, strict=True):
         table[moment][features] = np.nan_to_num(whole)
         by_feature[:, plane][at] = np.nan_to_num(each)
 

@@ -117,11 +117,10 @@ class Store:
 
     def drop_features(self, keep: int) -> None:
         """Take back the features added last, before anything was learnt of them."""
-        if len(self.names) > keep:
-            while len(self.names) > keep:
-                self.names.popitem()
-            self.state["n_features"] = keep
-            self._index_features()
+        while len(self.names) > keep:
+            self.names.popitem()
+        self.state["n_features"] = keep
+        self._index_features()
 
     def drop_unlearnt(self, n_features: int, n_learnt: int) -> None:
         """Take back what was added for rows that were then not learnt, given the earlier sizes."""
@@ -149,6 +148,11 @@ class Store:
         """What is left, for each row of `features` or `values`, of the counts stored for it."""
         age = table["stamp"] - self.state["n_learnt"]
         return np.exp(self.state["fade_rate"] * age)  # type: ignore[no-any-return]
+
+    def value_counts(self) -> Array:
+        """[value, class], faded up to now."""
+        used = self.used()
+        return used["by_value"][:, 0] * self.faded(used["values"])[:, np.newaxis]
 
     def value(self, row: int) -> Hashable:
         _, _, _, start, size, tag, textual = self.counts.values[row].item()

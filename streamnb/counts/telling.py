@@ -1,21 +1,19 @@
 """The values that most set each class apart, for people to read."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
-from streamnb.batches.layout import Array
+from streamnb.batches.layout import Array, as_text
 from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, WEIGHT, is_identifier
 from streamnb.counts.store import Store
 
 _LONGEST = 40
 
 
-def telling_values(store: Store, most: int = 5) -> dict[Hashable, list[str]]:
+def telling_values(store: Store, most: int = 5) -> dict[str, list[str]]:
     """For each class, the values and numbers that add most to its divergence from the others."""
     used, names = store.used(), list(store.names)
     features, owners = used["features"], used["values"]["feature"]
-    counts = used["by_value"][:, 0] * store.faded(used["values"])[:, np.newaxis]
+    counts = store.value_counts()
     totals = used["by_feature"][:, WEIGHT] * store.faded(features)[:, np.newaxis]
     shown = ~(is_identifier(features)[owners] | (features["kind"][owners] == NUMERIC))
     shown &= used["values"]["size"] > 0
@@ -44,7 +42,7 @@ def telling_values(store: Store, most: int = 5) -> dict[Hashable, list[str]]:
             (spreads[at], f"{'high' if gaps[at] > 0 else 'low'} {names[numbers[at]]}")
             for at in _largest(spreads, most)
         ]
-        telling[label] = [text for _, text in sorted(found, reverse=True)[:most]]
+        telling[as_text(label)] = [text for _, text in sorted(found, reverse=True)[:most]]
     return telling
 
 

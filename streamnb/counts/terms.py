@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.batches import keys
 from streamnb.batches.keys import TEXT_BIT, U
-from streamnb.batches.layout import BOOLEAN, TEXT, Array, Batch, Record
+from streamnb.batches.layout import BOOLEAN, TEXT, Array, Batch, Struct
 from streamnb.batches.unpacking import copy_bytes
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts import tokens
@@ -42,12 +42,12 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def value_key(feature: Record, key: U) -> U:
+def value_key(feature: Struct, key: U) -> U:
     return key ^ (feature.key * U(0x9E3779B97F4A7C15) << U(1))  # type: ignore[no-any-return]
 
 
 @inlined
-def gather(counts: Counts, batch: Batch, row: Record, scratch: Scratch) -> bool:
+def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
     """Append the row's terms, or return False if the scratch is too small."""
     cursor, pooled = scratch.cursor[0], counts.state[0].pooled
     cursor.new_values = cursor.new_bytes = 0
@@ -115,7 +115,7 @@ def _gather_values(
 
 
 @inlined
-def look_up(counts: Counts, term: Record, as_text: bool, cursor: Record) -> bool:
+def look_up(counts: Counts, term: Struct, as_text: bool, cursor: Struct) -> bool:
     """Find the term's value. A number and its text are one value if either came from an event."""
     if as_text:
         term.key |= TEXT_BIT
@@ -130,7 +130,7 @@ def look_up(counts: Counts, term: Record, as_text: bool, cursor: Record) -> bool
 
 
 @inlined
-def _gather_tokens(text: Array, atom: Record, scratch: Scratch) -> None:
+def _gather_tokens(text: Array, atom: Struct, scratch: Scratch) -> None:
     cursor = scratch.cursor[0]
     first, at, stop, end = cursor.term, atom.start, atom.start + atom.size, cursor.text
     previous = tokens.BREAK

@@ -20,6 +20,14 @@ class Moments(NamedTuple):
     variance: float
 
 
+class Size(NamedTuple):
+    classes: int
+    features: int
+    values: int
+    """Categories and tokens."""
+    bytes: int
+
+
 class Feature(NamedTuple):
     """What a model knows of one feature."""
 
@@ -37,6 +45,11 @@ class Feature(NamedTuple):
     """Its first few categories or tokens."""
 
 
+def size(store: Store) -> Size:
+    n_bytes = sum(array.nbytes for array in store.counts)
+    return Size(len(store.class_index), len(store.names), int(store.state["n_values"]), n_bytes)
+
+
 def by_class(store: Store, weights: Array) -> Mapping[Hashable, float]:
     """Like River's counters: a class with no count is absent, and reads as 0."""
     pairs = zip(store.class_index, weights.tolist(), strict=False)
@@ -46,7 +59,7 @@ def by_class(store: Store, weights: Array) -> Mapping[Hashable, float]:
 def value_counts(store: Store) -> Mapping[Hashable, Any]:
     """[feature][value][class], or [token][class] in a model of counts."""
     used = store.used()
-    weights = used["by_value"][:, 0] * store.faded(used["values"])[:, np.newaxis]
+    weights = store.value_counts()
     tables: list[dict[Hashable, Any]] = [{} for _ in store.names]
     rows = np.flatnonzero(used["values"]["tag"] != DERIVED)
     for row, feature in zip(rows.tolist(), used["values"]["feature"][rows].tolist(), strict=True):

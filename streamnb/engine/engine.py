@@ -21,7 +21,7 @@ from streamnb.engine.tally import TALLY_ROWS
 from streamnb.pinning import Pin, pin
 
 T = TypeVar("T")
-_NO_EVENT = bytearray()
+_NO_EVENT = b""
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,7 @@ class Engine:
             np.zeros((TALLY_ROWS, 0)),
             np.zeros(0),
         )
-        self.event = bytearray()
-        """Where one event is packed, which spares an allocation."""
+        self._favoured: Hashable | None = None
         self._kept: dict[str, tuple[object, object]] = {}
         self.fit_scratch()
 
@@ -100,9 +99,9 @@ class Engine:
         if store.has_text and not len(scratch.folds):
             scratch = scratch._replace(folds=fold_table())
         self.scratch = scratch
-        self.one: Callable[[bytearray, int, float], int] = self._bind_one
+        self.one: Callable[[bytes, int, float], int] = self._bind_one
 
-    def _bind_one(self, packed: bytearray, label: int, weight: float) -> int:
+    def _bind_one(self, packed: bytes, label: int, weight: float) -> int:
         """`one` is the loop for one event, with its arrays bound until Python replaces any."""
         loop, arrays = self.maths.loop, self._pinned(self.unpack.buffers, self._out)
         result = loop.call(arrays, packed, label, weight)
@@ -110,7 +109,7 @@ class Engine:
         return result
 
     def _pinned(self, batch: Batch, out: Array) -> Pin:
-        return pin((self.store.counts, self.scratch, batch, self.unpack.reading, out))
+        return pin((self.store.counts, self.scratch, batch, self.unpack.rules, out))
 
     def restore(self, exported: dict[str, Any]) -> None:
         self.store.restore(exported)
@@ -158,18 +157,14 @@ class Engine:
         cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain
         self._favoured = job.favoured
         try:
-            if confidence is not None and job.learn:
-                self._self_train(admission, values, confidence)
+            if not job.learn:
+                taught = self._rehearse(admission, job.wanted, values, confidence)
+            elif confidence is not None:
+                taught = self._self_train(admission, values, confidence)
             else:
                 admission.admit(0, n_rows)
-            taught = batch.rows["label"].copy()
-            if not job.learn:
-                batch.rows["label"] = UNLABELLED
-            if confidence is None or not job.learn:
                 self._run(batch, 0, n_rows, job.wanted, values)
-            if confidence is not None and not job.learn:
-                guesses = self._guesses(batch, values, confidence)
-                taught = np.where(taught == UNLABELLED, guesses, taught)
+                taught = batch.rows["label"].copy()
             return Answers(values, taught, list(store.class_index))
         finally:
             cursor["explaining"] = False
@@ -201,7 +196,21 @@ class Engine:
         batch.rows["label"] = np.array(codes, np.int32)[labels.codes]
         return new
 
-    def _self_train(self, admission: Admission, values: Array, confidence: float) -> None:
+    def _rehearse(
+        self, admission: Admission, wanted: int, values: Array, confidence: float | None
+    ) -> Array:
+        """Check and predict, and return the class that each row would teach."""
+        batch = admission.batch
+        admission.admit(0, len(batch.rows))
+        taught, batch.rows["label"] = batch.rows["label"].copy(), UNLABELLED
+        if wanted != NOTHING or confidence is not None:
+            self._run(batch, 0, len(batch.rows), wanted, values)
+        if confidence is None:
+            return taught
+        return np.where(taught == UNLABELLED, self._guesses(batch, values, confidence), taught)
+
+    def _self_train(self, admission: Admission, values: Array, confidence: float) -> Array:
+        """Learn row by row, and return the class that each taught."""
         batch, first = admission.batch, 0
         rows = batch.rows
         # An event that is fit to predict but not to learn is simply not learnt.
@@ -218,6 +227,7 @@ class Engine:
                     quiet.admit(row, stop)
                     self._run(batch, row, stop, NOTHING, values)
                     rows["fault"][row] = FINE
+        return rows["label"].copy()
 
     def _guesses(self, batch: Batch, probabilities: Array, confidence: float) -> Array:
         """The class of each confident prediction. With one class known, none is."""

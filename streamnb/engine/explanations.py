@@ -1,10 +1,12 @@
 """Names the shares of the log-odds that the kernels left with each term."""
 
 from collections.abc import Hashable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Batch, atom_value, read_spelling
+from streamnb.batches.layout import Array, Batch, Struct, atom_value, read_spelling
 from streamnb.counts.layout import PROSE
 from streamnb.engine.engine import Engine
 from streamnb.engine.loop import OPENING
@@ -16,45 +18,61 @@ def shares(
     engine: Engine, batch: Batch, decisions: Array, most: int | None = None
 ) -> list[tuple[int, dict[Hashable, float]]]:
     """Each explained row with its `most` largest shares, positive if they favour its decision."""
-    scratch, store = engine.scratch, engine.store
-    terms = scratch.terms[: scratch.cursor[0]["term"]]
+    terms = engine.scratch.terms[: engine.scratch.cursor[0]["term"]]
     opens = terms["feature"] == OPENING
     if not opens.any():
         return []
-    names = batch.name[np.where(opens, 0, terms["cell"])] if len(batch.name) else 0 * terms["cell"]
-    atoms = batch.atoms if len(batch.atoms) else np.zeros(1, batch.atoms.dtype)
-    is_prose = store.counts.features["kind"][terms["feature"]] == PROSE
-    is_token = ~opens & (is_prose | store.state["pooled"])
-    identity = np.where(opens, 0, np.where(is_token, terms["key"], atoms["key"][names * ~opens]))
+    rows, owners = terms["cell"][opens], np.cumsum(opens) - 1
+    identities = _identities(engine, batch, terms)
+    firsts, totals = _added_up(terms["share"], identities, owners)
+    largest = _largest(totals, owners[firsts], most)
+    firsts, totals = firsts[largest], totals[largest]
+    totals *= np.where(terms["value"][opens] == decisions[rows], 1, -1)[owners[firsts]]
 
-    # Terms with one identity, such as a word used twice, have one share.
-    owner = np.cumsum(opens) - 1
-    order = np.lexsort((identity, owner))
-    changes = (np.diff(identity[order]) != 0) | (np.diff(owner[order]) != 0)
-    starts = np.flatnonzero(np.append(True, changes))
-    totals, firsts = np.add.reduceat(terms["share"][order], starts), order[starts]
-    order = np.lexsort((-np.abs(totals), owner[firsts]))
-    owners = owner[firsts][order]
-    order = order[np.arange(len(order)) - np.searchsorted(owners, owners) < (most or len(order))]
-    rows = terms["cell"][opens]
-    signs = np.where(terms["value"][opens] == decisions[rows], 1, -1)
-    totals, firsts = totals[order] * signs[owner[firsts[order]]], firsts[order]
-
-    def title(index: int) -> Hashable:
-        if opens[index]:
-            return PRIOR
-        field = atom_value(batch, names[index])
-        if not is_token[index]:
-            return field
-        start, size, tag = terms[["start", "size", "tag"]][index].item()
-        token = read_spelling(tag, scratch.text[start : start + size].tobytes())
-        return token if store.state["pooled"] else f"{field}:{token}"
-
-    _, examples, which = np.unique(identity[firsts], return_index=True, return_inverse=True)
-    titles = [title(index) for index in firsts[examples].tolist()]
+    _, examples, which = np.unique(identities[firsts], return_index=True, return_inverse=True)
+    titles = [_title(engine, batch, term) for term in terms[firsts[examples]]]
     pairs = list(zip(map(titles.__getitem__, which.tolist()), totals.tolist(), strict=True))
-    bounds = np.searchsorted(owner[firsts], np.arange(opens.sum() + 1)).tolist()
+    bounds = np.searchsorted(owners[firsts], np.arange(len(rows) + 1)).tolist()
     return [
         (row, dict(pairs[start:stop]))
-        for row, start, stop in zip(rows.tolist(), bounds, bounds[1:], strict=False)
+        for row, (start, stop) in zip(rows.tolist(), pairwise(bounds), strict=True)
     ]
+
+
+def _is_token(engine: Engine, terms: Any) -> Any:
+    store = engine.store
+    return (store.counts.features["kind"][terms["feature"]] == PROSE) | store.state["pooled"]
+
+
+def _identities(engine: Engine, batch: Batch, terms: Array) -> Array:
+    """A token is known by its own key, any other term by its field's, and the prior by 0."""
+    identities, is_evidence = np.zeros(len(terms), np.uint64), terms["feature"] != OPENING
+    of_fields = batch.atoms["key"][batch.name[terms["cell"][is_evidence]]]
+    is_token = _is_token(engine, terms)[is_evidence]
+    identities[is_evidence] = np.where(is_token, terms["key"][is_evidence], of_fields)
+    return identities
+
+
+def _added_up(shares: Array, identities: Array, owners: Array) -> tuple[Array, Array]:
+    """A row's terms with one identity, such as a word used twice: the first, and their total."""
+    order = np.lexsort((identities, owners))
+    changes = (np.diff(identities[order]) != 0) | (np.diff(owners[order]) != 0)
+    starts = np.flatnonzero(np.append(True, changes))
+    return order[starts], np.add.reduceat(shares[order], starts)
+
+
+def _largest(totals: Array, owners: Array, most: int | None) -> Array:
+    """The indices of each row's largest totals, row by row. `owners` is sorted."""
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    return np.lexsort((-np.abs(totals), owners))[ranks < (most or len(owners))]
+
+
+def _title(engine: Engine, batch: Batch, term: Struct) -> Hashable:
+    if term["feature"] == OPENING:
+        return PRIOR
+    field = atom_value(batch, batch.name[term["cell"]])
+    if not _is_token(engine, term):
+        return field
+    spelling = engine.scratch.text[term["start"] : term["start"] + term["size"]]
+    token = read_spelling(term["tag"], spelling.tobytes())
+    return token if engine.store.state["pooled"] else f"{field}:{token}"

@@ -3,7 +3,7 @@
 import math
 
 from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.layout import MEAN, VARIANCE, WEIGHT, Counts, blend, fade, is_identifier
 from streamnb.counts.terms import NUMBER, Scratch
@@ -36,7 +36,7 @@ def independent_evidence(counts: Counts, terms: Array, scratch: Scratch) -> None
 
 
 @inlined
-def _laplace(counts: Counts, term: Record, tally: Array) -> None:
+def _laplace(counts: Counts, term: Struct, tally: Array) -> None:
     state, at, row = counts.state[0], U(term.feature), U(max(term.value, 0))
     feature, seen = counts.features[at], term.value >= 0
     if feature.distinct == 0 or (state.mute_identifiers and is_identifier(feature)):
@@ -63,7 +63,7 @@ def _laplace(counts: Counts, term: Record, tally: Array) -> None:
 
 
 @inlined
-def _gaussian(counts: Counts, term: Record, tally: Array) -> None:
+def _gaussian(counts: Counts, term: Struct, tally: Array) -> None:
     if counts.features[U(term.feature)].variance < TINY:
         return
     for label in range(counts.state[0].n_classes):
@@ -112,7 +112,7 @@ def touch_feature(counts: Counts, at: int) -> None:
 
 
 @inlined
-def add_value(counts: Counts, term: Record, label: int, weight: float) -> None:
+def add_value(counts: Counts, term: Struct, label: int, weight: float) -> None:
     state, row = counts.state[0], U(term.value)
     if state.fade_rate:
         value = counts.values[row]
@@ -124,7 +124,7 @@ def add_value(counts: Counts, term: Record, label: int, weight: float) -> None:
 
 
 @inlined
-def add_number(counts: Counts, term: Record, label: int, weight: float) -> None:
+def add_number(counts: Counts, term: Struct, label: int, weight: float) -> None:
     at, column, sample = U(term.feature), U(label), (weight, term.amount, 0.0)
     feature, table = counts.features[at], counts.by_feature
     overall = (feature.weight, feature.mean, feature.variance)

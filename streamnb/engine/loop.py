@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from streamnb.batches.layout import UNLABELLED, Array, Batch, Record
-from streamnb.batches.unpacking import Reading, unpack_event
+from streamnb.batches.layout import UNLABELLED, Array, Batch, Struct
+from streamnb.batches.unpacking import Rules, unpack_event
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts.admission import DONE, inspect_rows
 from streamnb.counts.eviction import must_evict
@@ -14,7 +14,7 @@ from streamnb.engine.likelihoods import count_terms, independent_evidence, smoot
 from streamnb.engine.tally import LOGS, PRIOR, PRODUCT, credit, softmax
 from streamnb.pinning import Pin, content_of
 
-Loop = Kernel[[Pin, bytearray, int, float], int]
+Loop = Kernel[[Pin, bytes, int, float], int]
 
 # What a kernel writes for each row.
 NOTHING, PROBABILITIES, JOINT = range(3)
@@ -45,7 +45,7 @@ def loop_with(
     """
 
     @inlined
-    def score(counts: Counts, terms: Array, scratch: Scratch, opening: Record) -> None:
+    def score(counts: Counts, terms: Array, scratch: Scratch, opening: Struct) -> None:
         tally, n_classes = scratch.tally, counts.state[0].n_classes
         for label in range(n_classes):
             tally[LOGS, label], tally[PRODUCT, label] = 0.0, 1.0
@@ -55,14 +55,14 @@ def loop_with(
         credit(scratch, opening)
         evidence(counts, terms, scratch)
 
-    def run(arrays: Pin, event: bytearray, label: int, weight: float) -> int:
+    def run(arrays: Pin, event: bytes, label: int, weight: float) -> int:
         """Run one packed event or, if there is none, the rows that the cursor spans.
 
         Returns the number of classes, or why it stopped. An event that stops changes nothing.
         """
-        counts, scratch, batch, reading, out = content_of(arrays)
+        counts, scratch, batch, rules, out = content_of(arrays)
         cursor, state = scratch.cursor[0], counts.state[0]
-        if len(event) and not _admit(counts, batch, reading, cursor, event, label, weight):
+        if len(event) and not _admit(counts, batch, rules, cursor, event, label, weight):
             return NOT_ROUTINE
         for index in range(cursor.row, cursor.stop):
             row, cursor.row = batch.rows[index], index
@@ -104,14 +104,14 @@ def loop_with(
 def _admit(
     counts: Counts,
     batch: Batch,
-    reading: Reading,
-    cursor: Record,
-    event: bytearray,
+    rules: Rules,
+    cursor: Struct,
+    event: bytes,
     label: int,
     weight: float,
 ) -> bool:
     """Make one event the batch and the cursor's span, unless it needs anything from Python."""
-    if not unpack_event(batch, reading, event):
+    if not unpack_event(batch, rules, event):
         return False
     batch.rows[0].label, batch.rows[0].weight = label, weight
     cursor.row, cursor.scored_from, cursor.stop = 0, 0, 1
@@ -157,7 +157,7 @@ def _likeliest(logs: Array, n_classes: int, excluded: int) -> int:
 
 
 @inlined
-def _has_room(counts: Counts, cursor: Record) -> bool:
+def _has_room(counts: Counts, cursor: Struct) -> bool:
     state = counts.state[0]
     return bool(
         cursor.new_values == 0

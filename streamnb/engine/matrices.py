@@ -18,7 +18,17 @@ from streamnb.batches.tables import spelled_names
 from streamnb.compiling import Kernel
 from streamnb.counts.eviction import must_evict
 from streamnb.counts.index import ABSENT
-from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, POOL, VARIANCE, WEIGHT, Counts, blend
+from streamnb.counts.layout import (
+    CATEGORICAL,
+    MEAN,
+    MOMENTS,
+    NUMERIC,
+    POOL,
+    VARIANCE,
+    WEIGHT,
+    Counts,
+    blend,
+)
 from streamnb.engine.engine import Engine
 from streamnb.engine.likelihoods import TINY, gaussian_of, squared_distance
 from streamnb.engine.tally import lower_to_zero, normalise
@@ -26,7 +36,8 @@ from streamnb.limits import LONGEST_NAME
 
 Joint = Callable[[Any], Array]
 """Gives a table's joint log-likelihoods by the general loop."""
-_MOMENTS = ("weight", "mean", "variance")
+_MOST_KEPT = 2_000_000
+"""How many scores of tokens may stay in memory between calls."""
 
 
 def learn_numbers(
@@ -58,12 +69,12 @@ def learn_numbers(
     moments = np.empty((counts.by_class.shape[1] + 1, 3, len(at)))
     moments[:-1], moments[-1] = (
         counts.by_feature[at].T,
-        [features[moment][at] for moment in _MOMENTS],
+        [features[moment][at] for moment in MOMENTS],
     )
     arrivals = np.zeros(len(at), np.int64)
     _learn_rows.call(X, columns, weights, moments, arrivals)
     counts.by_feature[at] = moments[:-1].T
-    for moment, values in zip(_MOMENTS, moments[-1], strict=True):
+    for moment, values in zip(MOMENTS, moments[-1], strict=True):
         features[moment][at] = values
     features["arrivals"][at] += arrivals
     return True
@@ -140,7 +151,9 @@ def joint_of_counts(engine: Engine, X: Any, joint_of: Joint) -> Array | None:
 
     if not _are_many_counts(engine, X := X.tocsr()):
         return None
-    if (scored := engine.kept("tokens", score_tokens, X.shape[1])) is None:
+    is_small = X.shape[1] * len(engine.store.class_index) <= _MOST_KEPT
+    scored = engine.kept("tokens", score_tokens, X.shape[1]) if is_small else score_tokens()
+    if scored is None:
         return None
     joint: Array = X @ scored[0]
     joint += scored[1]
@@ -236,7 +249,8 @@ _score_rows = Kernel(_score, any_order=True)
 def to_probabilities(joint: Array) -> None:
     """`softmax` in place, by way of NumPy's vectorised exponential."""
     _lower_rows.call(joint)
-    _normalise_rows.call(np.exp(joint, out=joint))
+    with np.errstate(under="ignore"):
+        _normalise_rows.call(np.exp(joint, out=joint))
 
 
 @Kernel

@@ -2,7 +2,7 @@
 
 import math
 
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.terms import Scratch
 
@@ -29,7 +29,7 @@ def multiply_repeatedly(tally: Array, label: int, likelihood: float, times: floa
 
 
 @inlined
-def credit(scratch: Scratch, term: Record) -> None:
+def credit(scratch: Scratch, term: Struct) -> None:
     """When explaining, give `term` the log-odds added since the last call."""
     cursor, tally = scratch.cursor[0], scratch.tally
     if cursor.rival >= 0:

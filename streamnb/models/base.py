@@ -1,5 +1,7 @@
 """The calls that every model offers."""
 
+import dataclasses
+import inspect
 import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,15 +13,17 @@ from river import base
 from streamnb import model_file
 from streamnb.batches.labels import Labels, checked_label, checked_weights
 from streamnb.batches.layout import UNLABELLED, Batch
-from streamnb.batches.packing import PACKING_ERRORS, as_list, pack_event, pack_into
+from streamnb.batches.packing import PACKING_ERRORS, as_list, pack, pack_event
 from streamnb.batches.tables import Table
 from streamnb.counts import views
 from streamnb.counts.admission import Schema
 from streamnb.counts.layout import KINDS
+from streamnb.counts.telling import telling_values
 from streamnb.engine import explanations, many
 from streamnb.engine.engine import Answers, Engine, Job, Maths
 from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
 from streamnb.errors import InputError, MergeError, quote
+from streamnb.files import replacing
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 
 Event = Mapping[Any, Any]
@@ -29,6 +33,8 @@ Label = Any
 class Model(base.Classifier):
     """A classifier on shared counts. A refused call changes nothing, and threads may share one."""
 
+    short_name: ClassVar[str]
+    """Its name in model files and on the command line."""
     _maths: ClassVar[Maths]
     kinds: ClassVar[tuple[str, ...]] = KINDS
     """The kinds of feature that the model takes."""
@@ -63,8 +69,8 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                pack_into(x, engine.event)
-                if engine.one(engine.event, engine.store.class_index[y], float(+w)) >= 0:
+                packed = pack(x)  # first, since it may run the caller's code
+                if engine.one(packed, engine.store.class_index[y], float(+w)) >= 0:
                     return
             except (KeyError, *PACKING_ERRORS):
                 pass
@@ -77,8 +83,8 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                pack_into(x, engine.event)
-                n_classes = engine.one(engine.event, UNLABELLED, 1.0)
+                packed = pack(x)
+                n_classes = engine.one(packed, UNLABELLED, 1.0)
             except PACKING_ERRORS:
                 n_classes = -1
             if n_classes == 2:  # the usual case, in a third of the time
@@ -137,24 +143,7 @@ class Model(base.Classifier):
 
     def merge(self, other: "Model") -> None:
         """Add what `other` has learnt, as if this model had learnt its events too."""
-        from streamnb.storage import recipe
-
-        if not isinstance(other, Model):
-            raise MergeError(f"can't merge a {type(other).__name__}: it is not a streamnb model")
-        ours, theirs = (
-            recipe(m) | {"features": dict(m.engine.schema.declared)} for m in (self, other)
-        )
-        for name in ours:
-            if ours[name] != theirs.get(name) and name not in ("limits", "self_train"):
-                raise MergeError(
-                    f"can't merge: {name} is {ours[name]!r} in one model "
-                    f"and {theirs.get(name)!r} in the other"
-                )
-        if self.engine.maths.merge is None or ours["half_life"] is not None:
-            cause = "a half_life" if ours.get("half_life") else "learnt weights"
-            raise MergeError(
-                f"can't merge models with {cause}: what they hold depends on the order of events"
-            )
+        _check_mergeable(self, other)
         snapshot = other.clone(include_attributes=True)
         with self.engine.lock:
             self.engine.merge(snapshot.engine.store)
@@ -175,6 +164,15 @@ class Model(base.Classifier):
         return int(self.engine.store.state["n_learnt"])
 
     @property
+    def schema(self) -> Schema:
+        """The declared kinds, and the limits in force."""
+        return self.engine.schema
+
+    @property
+    def size(self) -> views.Size:
+        return views.size(self.engine.store)
+
+    @property
     def class_counts(self) -> Mapping[Label, float]:
         store = self.engine.store
         return views.by_class(store, store.counts.by_class[0])
@@ -190,7 +188,13 @@ class Model(base.Classifier):
         return self.engine.kept("moments", lambda: views.moments(self.engine.store))
 
     def describe_features(self) -> dict[Hashable, views.Feature]:
-        return views.features(self.engine.store)
+        with self.engine.lock:
+            return views.features(self.engine.store)
+
+    def telling_values(self) -> dict[str, list[str]]:
+        """For each class, as text, the few values and numbers that most set it apart."""
+        with self.engine.lock:
+            return telling_values(self.engine.store)
 
     def p_class(self, c: Label) -> float:
         """The share of the learnt weight that class `c` has."""
@@ -198,11 +202,29 @@ class Model(base.Classifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, atomically and durably. `streamnb.load` reads it."""
-        from streamnb.storage import dumps
-
-        data = dumps(self)
-        with model_file.replacing(path) as file:
+        data = self.to_bytes()
+        with replacing(path) as file:
             file.write(data)
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        with self.engine.lock:
+            learnt = self.engine.store.export()
+        return model_file.seal(self.recipe(), learnt)
+
+    def recipe(self) -> dict[str, Any]:
+        """The model's name and parameters as plain data, from which a new one can be built."""
+        # A user's subclass may take other parameters, and is saved as the model that it extends.
+        kind = next(kind for kind in type(self).__mro__ if "short_name" in vars(kind))
+        plain: dict[str, Any] = {"model": self.short_name}
+        for name in inspect.signature(kind).parameters:
+            value = getattr(self, name)
+            if name == "limits":
+                value = dataclasses.asdict(self.schema.limits)
+            elif name == "features":
+                value = list(map(list, (value or {}).items()))
+            plain[name] = value.item() if isinstance(value, np.generic) else value
+        return plain
 
     def _batch_of(self, x: Event) -> Batch:
         return self.engine.read(as_list([pack_event(x)]), 1)
@@ -246,7 +268,7 @@ class Model(base.Classifier):
 
     @property
     def _raw_memory_usage(self) -> int:
-        return sum(array.nbytes for array in self.engine.store.counts)
+        return self.size.bytes
 
 
 def check_range(
@@ -262,6 +284,21 @@ def check_range(
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {quote(value)}")
+
+
+def _check_mergeable(model: Model, other: object) -> None:
+    if not isinstance(other, Model):
+        raise MergeError(f"can't merge a {type(other).__name__}: it is not a streamnb model")
+    ours, theirs = (m.recipe() | {"features": dict(m.schema.declared)} for m in (model, other))
+    for name in ours:
+        if ours[name] != theirs.get(name) and name not in ("limits", "self_train"):
+            difference = f"{ours[name]!r} in one model and {theirs.get(name)!r} in the other"
+            raise MergeError(f"can't merge: {name} is {difference}")
+    if model.engine.maths.merge is None or ours["half_life"] is not None:
+        cause = "a half_life" if ours.get("half_life") else "learnt weights"
+        raise MergeError(
+            f"can't merge models with {cause}: what they hold depends on the order of events"
+        )
 
 
 def _refuse(row: int, reason: str) -> NoReturn:

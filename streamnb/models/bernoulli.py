@@ -10,7 +10,7 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import Kernel, inlined
 from streamnb.counts.layout import POOL, Counts, fade
 from streamnb.counts.store import Planes, Store
@@ -73,7 +73,7 @@ def _add_up(terms: Array, totals: Array, adding: bool) -> None:
 
 
 @inlined
-def _is_first_presence(state: Record, term: Record, totals: Array) -> bool:
+def _is_first_presence(state: Struct, term: Struct, totals: Array) -> bool:
     if term.value < 0:
         return False
     total, totals[term.value] = totals[term.value], math.nan
@@ -186,6 +186,7 @@ class BernoulliNB(TokenCountModel):
     'spam'
     """
 
+    short_name = "bernoulli"
     _maths = Maths(
         loop_with("bernoulli", prior=_all_absent, evidence=_presences, learn=_learn),
         Planes(by_class=_SERIES + _TERMS, by_value=2),

@@ -21,6 +21,7 @@ class CategoricalNB(Model):
     0.667
     """
 
+    short_name = "categorical"
     kinds = ("categorical",)
     _maths = TEXTBOOK
     _fixed_kind = CATEGORICAL

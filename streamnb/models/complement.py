@@ -48,6 +48,7 @@ class ComplementNB(TokenCountModel):
     'ham'
     """
 
+    short_name = "complement"
     _maths = Maths(
         loop_with("complement", prior=_no_prior, evidence=_rarity_elsewhere), is_additive=True
     )

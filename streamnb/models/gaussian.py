@@ -18,6 +18,7 @@ class GaussianNB(Model):
     'adult'
     """
 
+    short_name = "gaussian"
     kinds = ("numeric",)
     _maths = TEXTBOOK
     _fixed_kind = NUMERIC

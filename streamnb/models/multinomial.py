@@ -20,6 +20,7 @@ class MultinomialNB(TokenCountModel):
     'spam'
     """
 
+    short_name = "multinomial"
     _maths = TEXTBOOK
     _least_alpha = 0.0
 

@@ -43,6 +43,7 @@ class NaiveBayes(Model):
     'ok'
     """
 
+    short_name = "naive"
     _maths = TEXTBOOK
 
     def __init__(

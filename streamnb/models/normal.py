@@ -12,7 +12,7 @@ import numpy as np
 
 from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
-from streamnb.counts.layout import MEAN, NUMERIC, VARIANCE, WEIGHT, Counts, fade
+from streamnb.counts.layout import MEAN, MOMENTS, NUMERIC, VARIANCE, WEIGHT, Counts, fade
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import Scratch
 from streamnb.engine.engine import Maths
@@ -25,7 +25,7 @@ from streamnb.models.naive import VAR_FLOOR
 
 # After a feature's own three planes come three for each other feature: their shared weight, its
 # mean over those rows, and their covariance.
-_PLANES = 3
+_PLANES = len(MOMENTS)
 _COVARIANCE = VARIANCE
 _MOST_FEATURES = 300
 # A class with no more rows than features can't have a covariance of full rank. It borrows this
@@ -212,6 +212,7 @@ class NormalBayes(Model):
     'opposite'
     """
 
+    short_name = "normal"
     kinds = ("numeric",)
     _fixed_kind = NUMERIC
     _maths = Maths(

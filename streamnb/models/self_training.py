@@ -34,6 +34,9 @@ class SelfTraining(Model):
         size = X.shape[0] if hasattr(X, "shape") else len(X)
         super().learn_many(X, [None] * size if y is None else y, w)
 
+    def recipe(self) -> dict[str, Any]:
+        return self.model.recipe() | {"self_train": self.confidence}
+
     def __getstate__(self) -> Any:
         return self.model, self.threshold
 

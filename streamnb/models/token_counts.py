@@ -38,7 +38,7 @@ class TokenCountModel(Model):
 
     @property
     def n_terms(self) -> int:
-        return int(self.engine.store.state["n_values"])
+        return self.size.values
 
     @property
     def class_totals(self) -> Mapping[Label, float]:

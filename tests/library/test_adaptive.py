@@ -9,8 +9,8 @@ import pytest
 from streamnb import AdaptiveNB, Limits, MergeError, NaiveBayes
 from streamnb.counts.layout import DERIVED
 from streamnb.counts.telling import telling_values
+from streamnb.loading import carried_over, loads
 from streamnb.models.adaptive import layout
-from streamnb.storage import carried_over, dumps, loads
 from tests.support.models import assert_same_answers, assert_same_counts, stream, trained
 
 
@@ -155,8 +155,8 @@ def test_a_long_run_with_evictions_is_the_same_in_any_batches_and_after_loading(
     single, batched = trained("adaptive", events, limits=limits), AdaptiveNB(limits=limits)
     for start in range(0, len(events), 700):
         batched.predict_learn_many(*zip(*events[start : start + 700], strict=True))
-        batched = loads(dumps(batched))
-    assert dumps(batched) == dumps(single)
+        batched = loads(batched.to_bytes())
+    assert batched.to_bytes() == single.to_bytes()
 
 
 def test_the_order_of_fields_changes_nothing():
@@ -193,7 +193,7 @@ def test_wild_indices_in_a_file_lead_no_kernel_astray(wild):
         model = trained("adaptive", events)
         model.engine.store.counts.own[:, column] = wild
         model.engine.store.counts.values["stamp"][::2] = 2**62
-        model = loads(dumps(model))
+        model = loads(model.to_bytes())
         model.learn_many(*zip(*events, strict=True))
         assert model.joint_log_likelihood(events[0][0]).keys() == set("abc")
         assert model.n_learnt == 1800

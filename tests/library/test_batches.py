@@ -17,7 +17,6 @@ from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB
 from streamnb.batches.layout import atom_value, cell_value
 from streamnb.batches.packing import pack
 from streamnb.batches.unpacking import Unpacker
-from streamnb.storage import dumps
 from tests.support.models import assert_same_counts, trained
 
 COLUMNS = {
@@ -113,7 +112,7 @@ def test_a_matrix_of_numbers_takes_its_short_cut_to_the_same_model(seed, missing
     for part in (slice(cut), slice(cut, None)):
         matrix.learn_many(X[part], y[part], w[part])
     general.learn_many(events, y, w)
-    assert dumps(matrix) == dumps(general)
+    assert matrix.to_bytes() == general.to_bytes()
     expected = [list(row.values()) for row in general.joint_log_likelihood_many(events)]
     assert matrix.joint_log_likelihood_many(np.c_[X, X]) == pytest.approx(np.array(expected))
 
@@ -126,7 +125,7 @@ def test_a_matrix_of_counts_takes_its_short_cut_to_the_same_model(seed, most):
     for part in (slice(3), slice(3, 30), slice(30, None)):
         matrix.learn_many(sparse.csr_array(X[part]), y[part], w[part])
     general.learn_many([{at: n for at, n in enumerate(row) if n} for row in X.tolist()], y, w)
-    assert dumps(matrix) == dumps(general)
+    assert matrix.to_bytes() == general.to_bytes()
 
 
 @pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB, ComplementNB])
@@ -136,12 +135,12 @@ def test_a_short_cut_refuses_what_the_general_loop_does(kind):
     assert model.predict_proba_many(sparse.csr_array(X)) == pytest.approx(
         model.predict_proba_many(X)
     )
-    before, X[7, 1] = dumps(model), np.inf
+    before, X[7, 1] = model.to_bytes(), np.inf
     for layout in (np.array, sparse.csr_array):
         for call in (model.predict_many, lambda X: model.learn_many(X, np.arange(30))):
             with pytest.raises(InputError, match="row 7: field 1: expected a finite number"):
                 call(layout(X))
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 def test_no_rows_is_no_error():
@@ -232,3 +231,22 @@ def test_similar_texts_never_share_a_key():
     model = NaiveBayes()
     model.learn_many(np.array(texts, object)[:, np.newaxis], [0] * len(texts))
     assert model.describe_features()[0].distinct == len(set(texts))
+
+
+@pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB])
+def test_what_a_short_cut_keeps_does_not_outlive_learning(kind):
+    X = np.random.default_rng(0).integers(1, 9, (30, 4)).astype(float)
+    table, model = X if kind is GaussianNB else sparse.csr_array(X), kind()
+    for y in (np.arange(30) % 2, np.arange(30) // 25, np.arange(30) % 3):
+        model.learn_many(table, y)
+        for width in (4, 3):
+            general = model.predict_proba_many([dict(enumerate(row)) for row in X[:, :width]])
+            expected = [[proba[label] for label in model.classes_] for proba in general]
+            np.testing.assert_allclose(model.predict_proba_many(table[:, :width]), expected)
+
+
+def test_a_vanishing_probability_is_no_floating_point_error():
+    model, X = GaussianNB(), np.array([[0], [0.1], [100], [100.1]])
+    model.learn_many(X, [0, 0, 1, 1])
+    with np.errstate(all="raise"):
+        assert model.predict_proba_many(X)[0].tolist() == [1, 0]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from river import checks
 
 from streamnb import InputError, Limits, SelfTraining, load
-from streamnb.storage import dumps, loads
+from streamnb.loading import loads
 from tests.support.models import (
     MERGING_MODELS,
     MIXED_MODELS,
@@ -57,7 +57,7 @@ def test_any_split_into_batches_equals_one_at_a_time(name, seed, cuts, most):
     assert [
         {c: row[c] for c in known} for row, known in zip(answers, expected, strict=True)
     ] == expected
-    assert dumps(tested) == dumps(taught) == dumps(single)
+    assert tested.to_bytes() == taught.to_bytes() == single.to_bytes()
 
 
 @pytest.mark.parametrize("name", MERGING_MODELS)
@@ -78,10 +78,10 @@ def test_weight_two_equals_learning_twice(name, seed):
 def test_a_loaded_model_goes_on_as_the_saved_one_would(name, seed, cut):
     events = list(stream(name, 80, seed))
     whole = trained(name, events, limits=Limits(values=14))
-    resumed = loads(dumps(trained(name, events[:cut], limits=Limits(values=14))))
+    resumed = loads(trained(name, events[:cut], limits=Limits(values=14)).to_bytes())
     for x, y in events[cut:]:
         resumed.learn_one(x, y)
-    assert dumps(resumed) == dumps(whole)
+    assert resumed.to_bytes() == whole.to_bytes()
     assert_same_answers(resumed, whole, events[:5], 0)
 
 
@@ -139,7 +139,7 @@ def test_a_missing_value_is_as_if_absent(name, missing):
     field = next(iter(events[0][0]))
     absent = [({f: v for f, v in x.items() if f != field}, y) for x, y in events]
     with_gaps = trained(name, events[:20] + [(x | {field: missing}, y) for x, y in absent[20:]])
-    assert dumps(with_gaps) == dumps(trained(name, events[:20] + absent[20:]))
+    assert with_gaps.to_bytes() == trained(name, events[:20] + absent[20:]).to_bytes()
     assert with_gaps.predict_proba_one(
         absent[0][0] | {field: missing}
     ) == with_gaps.predict_proba_one(absent[0][0])
@@ -163,12 +163,12 @@ def test_a_missing_value_is_as_if_absent(name, missing):
 def test_a_refused_event_changes_nothing(name, fields, label, weight, message):
     events = list(stream(name, 20))
     model, fresh = trained(name, events), {"fresh": 1}
-    before, bad = dumps(model), events[0][0] | fresh | fields
+    before, bad = model.to_bytes(), events[0][0] | fresh | fields
     with pytest.raises(InputError, match=message):
         model.learn_one(bad, label, weight)
     with pytest.raises(InputError, match=f"row 1: .*{message}"):
         model.learn_many([fresh, bad, fresh], ["other", label, "a"], [1, weight, 1])
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 @pytest.mark.parametrize("name", MIXED_MODELS + NUMBER_MODELS + TOKEN_MODELS)
@@ -177,10 +177,10 @@ def test_a_refused_event_changes_nothing(name, fields, label, weight, message):
 )
 def test_a_numeric_feature_takes_only_numbers(name, value, message):
     model = trained(name, [({"v": 1.0}, "a")])
-    before = dumps(model)
+    before = model.to_bytes()
     with pytest.raises(InputError, match=f"field 'v'.*{message}"):
         model.learn_one({"other": 1, "v": value}, "b")
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 @pytest.mark.parametrize("name", TOKEN_MODELS)
@@ -192,20 +192,20 @@ def test_a_negative_count_is_refused(name):
 @every_model
 def test_predicting_changes_nothing(name):
     model = trained(name, stream(name, 300))
-    before = dumps(model)
+    before = model.to_bytes()
     for index, (x, _) in enumerate(stream(name, 1000, seed=1, classes="abcdefgh")):
         model.predict_proba_one(x | {f"never{index}": index})
     model.explain_one(x)
     model.predict_many([x])
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 @every_model
 def test_a_weight_of_zero_teaches_nothing(name):
     model = trained(name, stream(name, 20))
-    before = dumps(model)
+    before = model.to_bytes()
     model.learn_one({"fresh": 1}, "new", w=0)
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 @every_model
@@ -230,7 +230,7 @@ def test_copies_are_whole_and_apart(name, tmp_path):
     events = list(stream(name, 60))
     model = trained(name, events)
     model.save(tmp_path / "model")
-    before = dumps(model)
+    before = model.to_bytes()
     copies = [
         copy.deepcopy(model),
         pickle.loads(pickle.dumps(model)),
@@ -238,9 +238,9 @@ def test_copies_are_whole_and_apart(name, tmp_path):
         load(tmp_path / "model"),
     ]
     for other in copies:
-        assert (type(other), repr(other), dumps(other)) == (type(model), repr(model), before)
+        assert (type(other), repr(other), other.to_bytes()) == (type(model), repr(model), before)
         other.learn_one(*events[0])
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 @every_model

@@ -7,8 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb import GaussianNB, InputError, Limits, MergeError, NaiveBayes, SelfTraining
-from streamnb.storage import carried_over, dumps, loads
+from streamnb import (
+    GaussianNB,
+    InputError,
+    Limits,
+    MergeError,
+    MultinomialNB,
+    NaiveBayes,
+    SelfTraining,
+)
+from streamnb.loading import carried_over, loads
 from tests.support.models import (
     MERGING_MODELS,
     MODELS,
@@ -36,7 +44,7 @@ def test_merging_the_parts_in_any_order_equals_the_whole(name, seed, order, cuts
     assert_same_counts(merged, whole)
     for model in (merged, whole):
         model.learn_one(*events[0])
-    assert_same_answers(loads(dumps(merged)), whole, events[:10], 1e-7)
+    assert_same_answers(loads(merged.to_bytes()), whole, events[:10], 1e-7)
 
 
 def test_a_model_merged_with_itself_doubles():
@@ -58,10 +66,10 @@ def test_a_model_merged_with_itself_doubles():
 def test_models_that_do_not_add_up_are_refused(ours, theirs, x, message):
     ours.learn_one({"v": 1}, "a")
     theirs.learn_one(x, "b")
-    before = dumps(ours)
+    before = ours.to_bytes()
     with pytest.raises(MergeError, match=message):
         ours.merge(theirs)
-    assert dumps(ours) == before
+    assert ours.to_bytes() == before
 
 
 @pytest.mark.parametrize("name", MERGING_MODELS)
@@ -138,8 +146,8 @@ def test_self_training_learns_confident_predictions_in_order(name):
             by_hand.learn_one(x, y or by_hand.predict_one(x))
     many.learn_many(*zip(*events, strict=True))
     assert 72 < by_hand.n_learnt < 200
-    assert dumps(one.model) == dumps(many.model) == dumps(by_hand)
-    assert repr(loads(dumps(one))) == repr(one)
+    assert one.model.to_bytes() == many.model.to_bytes() == by_hand.to_bytes()
+    assert repr(loads(one.to_bytes())) == repr(one)
 
 
 def test_one_known_class_teaches_itself_nothing():
@@ -150,10 +158,10 @@ def test_one_known_class_teaches_itself_nothing():
 
 def test_a_refused_batch_is_not_half_self_taught():
     model = SelfTraining(trained("naive", stream("naive", 50)), 0.5)
-    before = dumps(model)
+    before = model.to_bytes()
     with pytest.raises(InputError, match="row 2"):
         model.learn_many([{"n0": 1}, {"n0": 2}, {"n0": "word"}], ["a", None, "b"])
-    assert dumps(model) == before
+    assert model.to_bytes() == before
 
 
 def test_counts_carry_over_to_new_settings():
@@ -165,3 +173,13 @@ def test_counts_carry_over_to_new_settings():
     assert heir.feature_counts["c0"]["v2"] == pytest.approx(old.feature_counts["c0"]["v2"])
     with pytest.raises(ValueError, match="mean nothing"):
         carried_over(old, GaussianNB())
+
+
+def test_counts_that_new_settings_cannot_hold_do_not_carry_over():
+    model, bag = NaiveBayes(), MultinomialNB(features={"body": "text"})
+    model.learn_one({"a": 1, "b": 2}, "y")
+    with pytest.raises(ValueError, match="features=1"):
+        carried_over(model, NaiveBayes(limits=Limits(features=1)))
+    bag.learn_one({"body": "a secret"}, "y")
+    with pytest.raises(ValueError, match="can't forget those of 'body'"):
+        carried_over(bag, bag, keeps=lambda name: name != "body")

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import ModelFileError, NaiveBayes, load, model_file
-from streamnb.storage import dumps, loads
+from streamnb.loading import loads
 from tests.support.models import flattened, stream, trained
 
 
 @pytest.fixture(scope="module")
 def saved():
-    return dumps(trained("naive", stream("naive", 30)))
+    return trained("naive", stream("naive", 30)).to_bytes()
 
 
 def test_labels_names_and_categories_keep_their_types(tmp_path):
@@ -77,7 +77,7 @@ def test_tables_that_disagree_are_refused_despite_a_valid_checksum(saved, array,
     content = model_file.unseal(saved)
     content["learnt"]["arrays"][array] = damage(content["learnt"]["arrays"][array])
     with pytest.raises(ModelFileError, match="corrupt"):
-        loads(model_file.seal(content))
+        loads(model_file.seal(**content))
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

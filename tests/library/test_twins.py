@@ -179,3 +179,18 @@ def test_normal_bayes_stays_sensible(trouble):
     model, size = NormalBayes(), 6 if trouble == "few rows" else 200
     model.learn_many(X[:size], y[:size])
     assert (model.predict_many(X[200:]) == y[200:]).mean() > 0.95
+
+
+@pytest.mark.parametrize("twin", ["MultinomialNB", "ComplementNB"])
+def test_has_rivers_totals(twin):
+    ours, theirs = (getattr(library, twin)() for library in (streamnb, river))
+    for x, y in stream("multinomial", 50):
+        ours.learn_one(x, y)
+        theirs.learn_one(x, y)
+    assert ours.class_totals == theirs.class_totals
+    if twin == "ComplementNB":
+        assert ours.feature_totals == theirs.feature_totals
+
+
+def test_normal_bayes_reports_the_limit_that_it_enforces():
+    assert NormalBayes().recipe()["limits"]["features"] == 300

@@ -263,3 +263,9 @@ def test_lines_do_not_depend_on_where_blocks_end(data, size):
     assert [None if isinstance(line, Malformed) else line for line in found] == expected
     bare = [line for _, some in source.split_lines(blocks, Limits(), 999, False) for line in some]
     assert [line.rstrip() for line in bare] == data.splitlines()
+
+
+def test_most_of_the_first_block_settles_a_column():
+    Path("log.csv").write_text("v,label\n" + "1,a\n" * 2500 + "word,b\n" * 3000)
+    summary = streamnb("replay", "log.csv", "--json").json()
+    assert (summary["rejected"], summary["features"]) == (0, {"v": "categorical"})

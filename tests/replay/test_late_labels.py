@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import NaiveBayes, load
-from streamnb.storage import dumps
 from streamnb_consumers import Options
 from streamnb_consumers.scoring.scores import Scores
-from streamnb_consumers.step.step import Step
+from streamnb_consumers.step import joining
 from streamnb_consumers.step.waiting import Waiting
 from tests.support.commands import predictions_of, streamnb, write_lines
 from tests.support.models import assert_same_counts
@@ -29,7 +28,9 @@ def records_of(script):
 
 
 def step_for(**options):
-    return Step(NaiveBayes(), Options(labels_topic="labels", label_window=10, **options), late=True)
+    return joining.step_for(
+        NaiveBayes(), Options(labels_topic="labels", label_window=10, **options)
+    )
 
 
 def join(*script, **options):
@@ -148,7 +149,7 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
         journal.append(parts.waiting[0].changes())
     assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
     assert [reject for outcome in outcomes for reject in outcome.rejects] == expected.rejects
-    assert dumps(parts.runner.model) == dumps(whole.runner.model)
+    assert parts.runner.model.to_bytes() == whole.runner.model.to_bytes()
 
 
 def test_delay_holds_each_label_back(here):
@@ -221,3 +222,11 @@ def test_replay_joins_tables_and_recordings_alike(here):
     ] * 2
     assert_same_counts(load("tables.snb"), load("recorded.snb"))
     assert "--time" in streamnb("replay", "events.csv", "--labels", "labels.jsonl").err
+
+
+def test_the_field_of_times_may_be_nested(here):
+    write_lines("events.jsonl", [{"id": 1, "v": "x", "meta": {"at": 10}}])
+    write_lines("labels.jsonl", [{"id": 1, "label": "y", "meta": {"at": 20}}])
+    flags = ["--labels", "labels.jsonl", "--time", "meta.at", "--json"]
+    summary = streamnb("replay", "events.jsonl", *flags).json()
+    assert (summary["labelled"], summary["features"]) == (1, {"v": "categorical"})

@@ -11,7 +11,6 @@ import pytest
 from sklearn import metrics
 
 from streamnb import NaiveBayes, load
-from streamnb.storage import dumps
 from tests.support.commands import (
     STREAMNB,
     predictions_of,
@@ -164,7 +163,7 @@ def test_bad_records_are_rejected_with_their_line_and_change_nothing(log):
     )
     succeed("replay", log, "--save", "clean.snb")
     assert (result.json()["events"], result.json()["rejected"]) == (600, len(bad))
-    assert dumps(load("dirty.snb")) == dumps(load("clean.snb"))
+    assert load("dirty.snb").to_bytes() == load("clean.snb").to_bytes()
     for line, (reject, reason) in enumerate(
         zip(read_lines("rejects.jsonl"), bad.values(), strict=True), 102
     ):

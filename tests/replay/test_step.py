@@ -3,15 +3,20 @@
 import itertools
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import Limits, NaiveBayes, SelfTraining
 from streamnb.batches.packing import pack
-from streamnb.storage import dumps
-from streamnb_consumers import Options, StreamError
+from streamnb.engine import explanations
+from streamnb_consumers import Options, StreamError, UsageError
+from streamnb_consumers.records import Columns
+from streamnb_consumers.step.decoding import EventReader
+from streamnb_consumers.step.roles import labels_of
 from streamnb_consumers.step.step import Step
 from tests.support.streams import as_records, events
 
@@ -232,7 +237,7 @@ def test_any_records_give_one_answer_each_however_they_are_batched(values, size,
         return (
             predictions,
             list(itertools.chain(*(outcome.rejects for outcome in outcomes))),
-            dumps(model),
+            model.to_bytes(),
         )
 
     predictions, rejects, _ = whole = run(len(values) + 1)
@@ -241,3 +246,55 @@ def test_any_records_give_one_answer_each_however_they_are_batched(values, size,
         [p.offset for p in predictions] + [reject.record.offset for reject in rejects]
     )
     assert answered == [at for at, value in enumerate(values) if value is not None]
+
+
+def test_naming_an_object_names_its_fields_however_they_are_written():
+    nested, flat = {"a": {"b": 1}, "c": 2, "label": "y"}, {"a.b": 1, "c": 2, "label": "y"}
+    for event in (nested, flat):
+        assert list(process([event], only="a")[0].describe_features()) == ["a.b"]
+        assert list(process([event], ignore="a")[0].describe_features()) == ["c"]
+
+
+@given(st.lists(st.sampled_from([1, 1.0, True, "1", 2, np.int64(2), None, [], ""]), min_size=1))
+def test_a_label_is_judged_without_regard_to_its_neighbours(labels):
+    def judged(labels):
+        refused = set()
+        texts = labels_of(labels, "label", lambda index, _: refused.add(index)).each()
+        return [(text, index in refused) for index, text in enumerate(texts)]
+
+    assert judged(labels) == [judged([label])[0] for label in labels]
+
+
+@pytest.mark.parametrize("name", ["v", 'a "quoted" name', "v.w"])
+def test_a_table_is_read_as_its_rows_would_be(name):
+    cells = {
+        "id": [7, "x", None],
+        name: [1.5, None, "a"],
+        "w": [2, -1, None],
+        "label": [1, "b", None],
+    }
+    reader, table = EventReader(Options(weight="w"), Limits()), Columns(cells, 3)
+    by_column, by_row = reader.read(table), reader.read(list(table))
+    assert by_column.labels.each() == by_row.labels.each() == ["1", None, None]
+    assert vars(by_column) | {"labels": None} == vars(by_row) | {"labels": None}
+
+
+@pytest.mark.parametrize(
+    "options", [{"default_label": ""}, {"default_label": "x" * 201}, {"weight": "id"}]
+)
+def test_options_that_would_miscount_are_refused(options):
+    with pytest.raises(UsageError):
+        Options(**options)
+
+
+def test_no_other_thread_reaches_the_model_before_its_explanations_are_read(monkeypatch):
+    model, shares, reached = NaiveBayes(), explanations.shares, []
+
+    def watched(*arguments):
+        with ThreadPoolExecutor() as other:
+            reached.append(other.submit(model.engine.lock.acquire, False).result())
+        return shares(*arguments)
+
+    monkeypatch.setattr(explanations, "shares", watched)
+    process(list(events(20)), model, explain=2)
+    assert reached == [False]

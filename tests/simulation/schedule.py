@@ -15,11 +15,10 @@ from unittest import mock
 
 from greenlet import getcurrent, greenlet
 
-from streamnb.storage import dumps
 from streamnb_consumers import Deployment, Options, Worker
 from streamnb_consumers.broker.interface import Interrupted, Message
 from streamnb_consumers.records import Records
-from streamnb_consumers.step.step import Step
+from streamnb_consumers.step.joining import step_for
 from streamnb_consumers.working import checkpoints, pieces, worker
 from streamnb_consumers.working.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
@@ -204,9 +203,7 @@ class Run:
             key=lambda r: r.timestamp,
         )
         replayed = MODELS[self.model]()
-        outcome = Step(replayed, self.options, late=bool(self.options.labels_topic)).process(
-            Records.of(records)
-        )
+        outcome = step_for(replayed, self.options).process(Records.of(records))
         predictions = [
             json.loads(record.value) for record in self.kafka.committed("group.predictions")
         ]
@@ -224,9 +221,9 @@ class Run:
             assert_same_counts(model, replayed)
         if self.partitions == 1:
             assert [p["proba"] for p in predictions] == [p.proba for p in outcome.predictions()]
-        assert {dumps(process.worker.model) for process in self.living()} == {dumps(model)}, (
-            "replicas are identical"
-        )
+        assert {process.worker.model.to_bytes() for process in self.living()} == {
+            model.to_bytes()
+        }, "replicas are identical"
 
 
 def simulate(seed):

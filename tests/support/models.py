@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import pytest
 from hypothesis import strategies as st
 
-from streamnb import storage
+from streamnb import loading
 
-MODELS = storage.MODELS
+MODELS = loading.MODELS
 TOKEN_MODELS = ("multinomial", "bernoulli", "complement")
 NUMBER_MODELS = ("gaussian", "normal")
 MIXED_MODELS = tuple(name for name in ("naive", "adaptive") if name in MODELS)

@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 from streamnb import load
-from streamnb.storage import dumps
 from tests.support import topics
 from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.models import assert_same_counts
@@ -175,7 +174,7 @@ def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):
     files = sorted(Path("kept").iterdir())
     assert len(log) <= 6
     assert [load(file).n_learnt for file in files] == [200, 250, 300]
-    assert files[-1].read_bytes() == dumps(site.model())
+    assert files[-1].read_bytes() == site.model().to_bytes()
 
 
 def test_a_new_group_leaves_ignored_fields_behind_and_no_waiting_events(site):

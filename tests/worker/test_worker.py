@@ -9,7 +9,6 @@ import pytest
 from kafka import KafkaProducer
 
 from streamnb import load
-from streamnb.storage import dumps
 from tests.support import topics
 from tests.support.broker import free_port
 from tests.support.commands import predictions_of, streamnb, succeed, write_lines
@@ -38,7 +37,7 @@ def test_killed_again_and_again_it_equals_replay(site):
     site.drain()
     assert answers(site.predictions()) == answers(expected)
     assert len(site.rejects()) == size - len(expected)
-    assert dumps(site.model()) == Path("replayed.snb").read_bytes()
+    assert site.model().to_bytes() == Path("replayed.snb").read_bytes()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -66,7 +65,7 @@ def test_every_model_resumes_and_equals_replay(site, name):
     site.create().send(stream[:500]).drain(*options)
     site.send(stream[500:]).drain(*options)
     assert answers(site.predictions()) == answers(expected)
-    assert dumps(site.model()) == Path("replayed.snb").read_bytes()
+    assert site.model().to_bytes() == Path("replayed.snb").read_bytes()
 
 
 def test_sigterm_commits_and_exits_0(site):
@@ -197,5 +196,5 @@ def test_a_seeded_group_goes_on_from_the_file_and_takes_it_once(site):
     site.create().send(stream[200:400]).drain("--load", "seed.snb")
     site.send(stream[400:500]).drain("--load", "seed.snb")
     site.send(stream[500:]).drain()
-    assert dumps(site.model()) == dumps(load("whole.snb"))
+    assert site.model().to_bytes() == load("whole.snb").to_bytes()
     assert "seed is" in site.refusal("--load", "whole.snb")

@@ -10,7 +10,7 @@ from streamnb.compiling import inlined
 from streamnb.models.adaptive import tuning
 from streamnb.models.adaptive.layout import FAST, LINE, MIX, SLOW, WHOLE
 
-TINY = 1e-30
+ABOVE_SUBNORMAL = 1e-30
 """Added to whatever fades, because subnormal numbers are slow."""
 
 _HALF_LIVES = [tuning.SLOW_HALF_LIFE, tuning.FAST_HALF_LIFE, tuning.LAST_HALF_LIFE]
@@ -48,7 +48,7 @@ def stepped(
     learnt: float, squares: float, gradient: float, rate: float, floor: float
 ) -> tuple[float, float]:
     """One step of AdaGrad, with a sum of squares that fades."""
-    squares = squares * tuning.KEEP + (gradient * gradient + TINY)
+    squares = squares * tuning.KEEP + (gradient * gradient + ABOVE_SUBNORMAL)
     return learnt + rate * gradient / math.sqrt(squares + floor), squares
 
 

@@ -8,7 +8,7 @@ from streamnb.batches.keys import U
 from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import TINY, clipped, rough_log
+from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, clipped, rough_log
 from streamnb.models.adaptive.layout import (
     AGE,
     ARRIVALS,
@@ -52,7 +52,7 @@ def follow(own: Array, number: float) -> None:
     own[AGE] = min(own[AGE] + 1, tuning.MOMENT_MEMORY)
     gap, share = clipped(in_scales(own, number), tuning.MOST_SCALES) - own[MEAN], 1 / own[AGE]
     own[MEAN] += gap * share
-    own[VARIANCE] += (gap * gap - own[VARIANCE]) * share + TINY
+    own[VARIANCE] += (gap * gap - own[VARIANCE]) * share + ABOVE_SUBNORMAL
     count = int(abs(clipped(own[ARRIVALS], _EXACT)))
     own[ARRIVALS] += 1
     early = count < SAMPLE_SIZE

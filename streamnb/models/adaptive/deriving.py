@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.batches import keys
 from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.index import ABSENT, find
 from streamnb.counts.layout import DERIVED, PROSE, Counts, is_identifier
@@ -49,7 +49,7 @@ def derive_terms(counts: Counts, scratch: Scratch, first: int) -> bool:
 
 
 @inlined
-def _visit(counts: Counts, term: Record, index: int, work: Array) -> None:
+def _visit(counts: Counts, term: Struct, index: int, work: Array) -> None:
     """A term is mute if it was never seen or is an identifier. Only a lone value joins tuples."""
     feature, source = counts.features[U(term.feature)], at.FIRST_FEATURE + term.feature
     row, serial = work[U(source * at.WORK_COLUMNS) :], work[at.SERIAL]
@@ -66,7 +66,7 @@ def _visit(counts: Counts, term: Record, index: int, work: Array) -> None:
 
 
 @inlined
-def _bin(counts: Counts, number: Record, term: Record, work: Array) -> None:
+def _bin(counts: Counts, number: Struct, term: Struct, work: Array) -> None:
     source = at.FIRST_FEATURE + number.feature
     own, row = counts.own[U(source)], work[U(source * at.WORK_COLUMNS) :]
     position = row[at.POSITION] = bins.squeezed(bins.in_scales(own, number.amount))
@@ -78,6 +78,6 @@ def _bin(counts: Counts, number: Record, term: Record, work: Array) -> None:
 
 
 @inlined
-def _start(term: Record, parent: Record, key: U, source: int) -> None:
+def _start(term: Struct, parent: Struct, key: U, source: int) -> None:
     term.key, term.source, term.feature, term.cell = key, source, parent.feature, parent.cell
     term.tag, term.start, term.size, term.amount = DERIVED, 0, 0, 1.0

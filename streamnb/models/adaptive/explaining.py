@@ -1,7 +1,7 @@
 """Hands the score to the shared loop, and on its second pass shares out the log-odds."""
 
 from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
@@ -46,7 +46,7 @@ def share_out(counts: Counts, terms: Array, scratch: Scratch) -> None:
 
 
 @inlined
-def _log_odds(counts: Counts, term: Record, scratch: Scratch) -> float:
+def _log_odds(counts: Counts, term: Struct, scratch: Scratch) -> float:
     state, tally, own = counts.state[0], scratch.tally, counts.own
     winner, rival = scratch.cursor[0].winner, scratch.cursor[0].rival
     stretch, fresh = scratch.work[at.STRETCH], scratch.work[at.FRESH]

@@ -7,7 +7,7 @@ them leans on a later one.
 import math
 
 from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
@@ -16,8 +16,8 @@ from streamnb.engine.tally import softmax
 from streamnb.models.adaptive import bins, tuning, tuples
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive.arithmetic import (
+    ABOVE_SUBNORMAL,
     LEFT,
-    TINY,
     evidence,
     left_after,
     mix_of,
@@ -60,7 +60,7 @@ def _find_misses(whole: Array, tally: Array, n_classes: int, label: int, weight:
     softmax(tally[at.STEADY], n_classes, steady)
     softmax(tally[at.FINAL], n_classes, final)
     for column, likely in ((at.FINAL_ERROR, final[label]), (at.STEADY_ERROR, steady[label])):
-        whole[column] = whole[column] * tuning.KEEP + weight * (1 - likely) ** 2 + TINY
+        whole[column] = whole[column] * tuning.KEEP + weight * (1 - likely) ** 2 + ABOVE_SUBNORMAL
     belief = _belief(whole, line[label], n_classes)
     for other in range(n_classes):
         truth = 1.0 if other == label else 0.0
@@ -73,9 +73,11 @@ def _find_misses(whole: Array, tally: Array, n_classes: int, label: int, weight:
 def _belief(whole: Array, likely: float, n_classes: int) -> float:
     """How far the line believes a label. A lone outlier is noise, but many together are drift."""
     noise = tuning.LABEL_NOISE / n_classes
-    belief = likely * (1 + noise) / (likely + noise + TINY)
+    belief = likely * (1 + noise) / (likely + noise + ABOVE_SUBNORMAL)
     drift = min(1.0, (tuning.DRIFT_ALARM * whole[at.OUTLIERS]) ** 2)
-    whole[at.OUTLIERS] += ((1 - belief) ** 2 + TINY - whole[at.OUTLIERS]) / tuning.OUTLIER_MEMORY
+    whole[at.OUTLIERS] += (
+        (1 - belief) ** 2 + ABOVE_SUBNORMAL - whole[at.OUTLIERS]
+    ) / tuning.OUTLIER_MEMORY
     return belief + (1 - belief) * drift
 
 
@@ -118,7 +120,7 @@ def _step_terms(counts: Counts, terms: Array, tally: Array, work: Array, weight:
 
 
 @inlined
-def _judge(counts: Counts, term: Record, tally: Array, work: Array, weight: float) -> None:
+def _judge(counts: Counts, term: Struct, tally: Array, work: Array, weight: float) -> None:
     """Add to the gradients of the term's source, and to a tuple's worth or a feature's repeats."""
     planes, own = counts.by_value[U(term.value)], counts.own[U(term.source)]
     n_classes, fresh = int(work[at.N_CLASSES]), work[at.FRESH]
@@ -144,12 +146,14 @@ def _judge(counts: Counts, term: Record, tally: Array, work: Array, weight: floa
     if term.source < at.FIRST_FEATURE:  # the loss that it saved, to second order
         own[at.WORTH] += helped + weight * (square - mean * mean) / 2
     else:
-        _track_repeats(own, age == 0, min(1.0, total[0] * left[0] / (work[at.TOTAL] + TINY)))
+        _track_repeats(
+            own, age == 0, min(1.0, total[0] * left[0] / (work[at.TOTAL] + ABOVE_SUBNORMAL))
+        )
 
 
 @inlined
 def _track_repeats(own: Array, repeated: bool, chance: float) -> None:
-    own[at.REPEATS] = own[at.REPEATS] * tuning.KEEP + (repeated + TINY)
+    own[at.REPEATS] = own[at.REPEATS] * tuning.KEEP + (repeated + ABOVE_SUBNORMAL)
     own[at.BY_CHANCE] = own[at.BY_CHANCE] * tuning.KEEP + chance
     own[at.SEEN] = own[at.SEEN] * tuning.KEEP + 1
 
@@ -174,7 +178,7 @@ def _count(counts: Counts, terms: Array, label: int, weight: float) -> None:
     for plane in range(at.SLOW, at.LAST + 1):
         for other in range(n_classes):
             counts.by_class[plane, other] *= LEFT[1, plane - at.SLOW]
-            counts.by_class[plane, other] += weight if other == label else TINY
+            counts.by_class[plane, other] += weight if other == label else ABOVE_SUBNORMAL
     for index in range(len(terms)):
         term = terms[index]
         if term.value == NUMBER:
@@ -183,6 +187,6 @@ def _count(counts: Counts, terms: Array, label: int, weight: float) -> None:
         planes, value = counts.by_value[U(term.value)], counts.values[U(term.value)]
         (slow_left, fast_left), value.stamp = left_after(now - value.stamp), now
         for other in range(n_classes):
-            added = weight if other == label else TINY
+            added = weight if other == label else ABOVE_SUBNORMAL
             planes[at.SLOW, other] = planes[at.SLOW, other] * slow_left + added
             planes[at.FAST, other] = planes[at.FAST, other] * fast_left + added

@@ -49,6 +49,7 @@ class AdaptiveNB(Model):
     [True, False]
     """
 
+    short_name = "adaptive"
     _maths = Maths(
         loop_with(
             "adaptive", derive=derive_and_score, prior=answer, evidence=share_out, learn=learn

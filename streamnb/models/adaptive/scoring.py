@@ -10,7 +10,7 @@ of the last one learnt, and so how far recent evidence applies to it.
 import math
 
 from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Record
+from streamnb.batches.layout import Array, Struct
 from streamnb.compiling import inlined
 from streamnb.counts.layout import PROSE, Counts
 from streamnb.counts.terms import NUMBER, Scratch
@@ -51,7 +51,7 @@ def derive_and_score(counts: Counts, scratch: Scratch, first: int) -> bool:
 
 
 @inlined
-def line_input(counts: Counts, term: Record) -> float:
+def line_input(counts: Counts, term: Struct) -> float:
     own = counts.own[U(term.source)]
     return bins.standardised(own, bins.in_scales(own, term.amount))
 
@@ -87,7 +87,7 @@ def _priors(by_class: Array, tally: Array, n_classes: int) -> float:
 
 
 @inlined
-def _add_value(counts: Counts, term: Record, tally: Array) -> float:
+def _add_value(counts: Counts, term: Struct, tally: Array) -> float:
     """Add a category, token, bin or cell to the parts, and return how fresh it finds the event."""
     state, planes, own = counts.state[0], counts.by_value[U(term.value)], counts.own[U(term.source)]
     n_classes, age = state.n_classes, state.n_learnt - counts.values[U(term.value)].stamp

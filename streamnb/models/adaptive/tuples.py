@@ -16,7 +16,7 @@ from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import TINY
+from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL
 
 NO_KEY = U(0)
 _ODD = U(0x9E3779B97F4A7C15)
@@ -92,7 +92,9 @@ def _promote(own: Array, least_score: float) -> bool:
     """Give the best trial an empty slot or the least worthy one, if it has earned that."""
     best, score = 0, least_score
     for trial in range(at.FIRST_TRIAL, at.FIRST_FEATURE):
-        z_score = own[trial, at.AGREEMENT] / math.sqrt(own[trial, at.AGREEMENT_SQUARED] + TINY)
+        z_score = own[trial, at.AGREEMENT] / math.sqrt(
+            own[trial, at.AGREEMENT_SQUARED] + ABOVE_SUBNORMAL
+        )
         if z_score > score:
             best, score = trial, z_score
     worst, least, total = 0, math.inf, 0.0

@@ -15,6 +15,7 @@ from streamnb.errors import quote
 
 from ..errors import StreamError
 from ..records import Malformed, Record, Records
+from ..selection import pop_field
 
 _BLOCK = 2048
 
@@ -62,11 +63,11 @@ def _timed(record: Record, field: str) -> Record:
         return record._replace(timestamp=0)  # the step rejects it, with the reason
     if not isinstance(event, dict):
         return record
+    time = pop_field(dict(event), field)
     try:
-        return record._replace(timestamp=milliseconds(event.get(field)))
+        return record._replace(timestamp=milliseconds(time))
     except (TypeError, ValueError, OverflowError):
-        found = quote(event.get(field))
-        reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {found}"
+        reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
         return record._replace(value=Malformed(msgspec.json.encode(event), reason))
 
 

@@ -1,0 +1,139 @@
+"""The step for labels that come after their events, and the choice between the two steps."""
+
+from collections import defaultdict
+from operator import eq
+
+import msgspec
+import numpy as np
+
+from streamnb import Model
+from streamnb.batches.labels import Labels
+from streamnb.engine.engine import Job
+from streamnb.errors import quote
+
+from ..errors import UsageError
+from ..options import Options
+from ..records import Records
+from ..scoring.scores import Scored
+from .decoding import NO_FIELDS, Events
+from .outcome import Outcome
+from .predictions import NO_CLASS, Verdicts
+from .roles import join_key
+from .rows import Rows
+from .step import Step
+from .waiting import Delay, Entry, Plan, Waiting
+
+
+def step_for(model: Model, options: Options, delay: int = 0) -> Step:
+    """`delay` holds inline labels back by that many events."""
+    check_joining(options, delay)
+    if not (options.has_late_labels or delay):
+        return Step(model, options)
+    if model.confidence is not None:
+        raise UsageError("--self-train can't go with late labels: an event would be learnt twice")
+    return JoiningStep(model, options, delay)
+
+
+def check_joining(options: Options, delay: int = 0) -> None:
+    if options.has_late_labels and delay:
+        raise UsageError("--delay holds back inline labels, so it can't go with late ones")
+    if options.learn_at == "window-end" and not options.has_late_labels:
+        raise UsageError(
+            "--learn-at and --default-label need late labels: --labels-topic, or --labels in replay"
+        )
+
+
+class JoiningStep(Step):
+    """Plans the order in which events are predicted and learnt, then runs that as one batch."""
+
+    def __init__(self, model: Model, options: Options, delay: int) -> None:
+        super().__init__(model, options)
+        self.waiting = defaultdict(lambda: Waiting(options))
+        self._delay = Delay(delay) if delay else None
+
+    def process(self, records: Records, learn: bool = True) -> Outcome:
+        events, plan = self._reader.read(records.values), Plan()
+        return self._run(plan, records, events, self._plan(records, events, plan), learn)
+
+    def finish(self) -> Outcome:
+        """Learn and score the labels that a delay still holds."""
+        plan = Plan()
+        if self._delay:
+            self._delay.release(plan)
+        return self._run(plan, Records.of([]), Events([]), [], learn=True)
+
+    def _plan(self, records: Records, events: Events, plan: Plan) -> list[int]:
+        """Fill `plan`, and return the indices of the records to predict."""
+        options, predicted = self.options, []
+        is_label = [not self._delay and topic == options.labels_topic for topic in records.topics]
+        fields = [
+            NO_FIELDS if late else some for late, some in zip(is_label, events.fields, strict=True)
+        ]
+        self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
+        dropped, weights = events.dropped(), events.weights or [1.0] * records.size
+        for index, (name, label) in enumerate(zip(events.ids, events.labels.each(), strict=True)):
+            if index in dropped:
+                continue
+            if not is_label[index]:
+                predicted.append(index)
+            if self._delay:
+                self._delay.event(fields[index], weights[index], label, plan)
+                continue
+            waiting, key = self.waiting[records.partitions[index]], join_key(name)
+            waiting.advance(records.timestamps[index], plan)
+            if not is_label[index]:
+                waiting.event(key, fields[index], weights[index], label, plan)
+            elif key is None or label is None:
+                needed = options.id if key is None else options.label
+                events.refuse(index, f"a late label needs the field {quote(needed)}")
+            else:
+                record = records.at(index)
+                if not isinstance(record.value, bytes):
+                    record = record._replace(value=msgspec.json.encode(record.value))
+                waiting.label(key, label, record, plan)
+        return predicted
+
+    def _run(
+        self, plan: Plan, records: Records, events: Events, predicted: list[int], learn: bool
+    ) -> Outcome:
+        fields, weights = [e.fields for e in plan.entries], [e.weight for e in plan.entries]
+        rows = Rows(fields, Labels.of(plan.labels), weights)
+        # Each event passed its check. A kind that was settled since can't take its prediction back.
+        job = Job(lambda _row, _why: plan.tally.update(["conflicts"]), learn=learn, lenient=True)
+        verdicts, lesson = self.runner.predict(rows, job, self.options)
+        is_learnt = rows.labels.present()
+        joined = self._remember(plan, verdicts)
+        scored = _scored_when_emitted(joined, rows.labels.taken(is_learnt), verdicts.classes)
+        verdicts = verdicts.taken(np.flatnonzero(~is_learnt).tolist())
+        outcome = Outcome.of(records, events, predicted, verdicts, scored, lesson)
+        outcome.rejects += plan.rejects
+        outcome.tally.update(plan.tally, rejected=len(plan.rejects))
+        return outcome
+
+    def _remember(self, plan: Plan, verdicts: Verdicts) -> list[Entry]:
+        """Keep each prediction with its event, and return the events that met their labels."""
+        emitted, size, joined = verdicts.proba.tobytes(), 8 * len(verdicts.classes), []
+        columns = (
+            plan.entries,
+            plan.labels,
+            verdicts.decisions.tolist(),
+            verdicts.n_classes.tolist(),
+        )
+        for row, (entry, label, decision, n_classes) in enumerate(zip(*columns, strict=True)):
+            if label is None:
+                entry.proba = emitted[row * size : row * size + 8 * n_classes]
+                entry.decision, entry.baseline = decision, self._last_label
+            else:
+                self._last_label = label
+                joined.append(entry)
+        return joined
+
+
+def _scored_when_emitted(entries: list[Entry], labels: Labels, classes: list[str]) -> Scored:
+    size = 8 * len(classes)
+    emitted = b"".join([entry.proba.ljust(size, b"\0")[:size] for entry in entries])
+    proba = np.frombuffer(emitted).reshape(len(entries), len(classes))
+    decisions = np.array([entry.decision for entry in entries], np.intp)
+    decisions[decisions >= len(classes)] = NO_CLASS
+    repeats = np.fromiter(map(eq, labels.each(), [entry.baseline for entry in entries]), np.bool_)
+    return Scored.of(classes, proba, decisions, labels, repeats)
