@@ -49,3 +49,16 @@ def test_the_commands_and_code_run(page, here, request):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
+
+
+def test_a_folder_imports_only_those_above_it_in_the_architecture():
+    folders = re.findall(r"^\| `(\w+/\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert {ROOT / folder for folder in folders} == {
+        path.parent
+        for package in ("streamnb", "consumers")
+        for path in ROOT.glob(f"{package}/*/__init__.py")
+    }
+    for index, folder in enumerate(folders):
+        below = "|".join(later.partition("/")[2] for later in folders[index + 1 :]) or "(?!)"
+        for path in (ROOT / folder).rglob("*.py"):
+            assert not re.search(rf"from (streamnb\.|\.\.+)({below})\b", path.read_text()), path

@@ -1,4 +1,4 @@
-"""The one setting that serves every stream. docs/adaptive.md has what each part is worth."""
+"""The one setting that serves every stream. docs/accuracy.md has what each part is worth."""
 
 # Half-lives, in labelled events.
 SLOW_HALF_LIFE = 10_000  # 4,000 to 30,000 score alike; less is noisy on rare classes
