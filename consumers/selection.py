@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from fnmatch import translate
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain, filterfalse, repeat
 from typing import Any
 
 from .options import Options
@@ -30,6 +30,15 @@ class Selection:
     def apply(self, event: dict[str, Any]) -> Any:
         return self._within(event, "", self._depth, self._takes_all)
 
+    def apply_all(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Flat events with much the same fields are changed in place, a field at a time."""
+        names, values = set[str]().union(*events), chain.from_iterable(map(dict.values, events))
+        if len(names) > 2 * len(events[0]) or not {dict, list}.isdisjoint(map(type, values)):
+            return list(map(self.apply, events))
+        for name in filterfalse(self.keeps, names):
+            pop_column(events, name)
+        return events
+
     def _within(self, value: Any, prefix: str, depth: int, chosen: bool) -> Any:
         if not depth or not isinstance(value, dict | list):
             return value  # if it is too deep, the model refuses it
@@ -54,6 +63,12 @@ class Selection:
 def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     pattern = re.compile("|".join(map(translate, globs)) or "(?!)")
     return lambda name: name in globs or pattern.match(name) is not None
+
+
+def pop_column(events: list[dict[str, Any]], name: str) -> list[Any]:
+    if isinstance(name, str) and "." in name:  # a decoder may give any key
+        return [pop_field(event, name) for event in events]
+    return list(map(dict.pop, events, repeat(name), repeat(None)))
 
 
 def pop_field(event: dict[str, Any], name: str) -> Any:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -17,7 +16,7 @@ from streamnb.limits import over_limit
 
 from ..options import Options
 from ..records import Columns, Malformed
-from ..selection import Selection, pop_field
+from ..selection import Selection, pop_column
 from . import roles
 
 NO_FIELDS = pack({})
@@ -76,9 +75,9 @@ class EventReader:
         for start in range(0, len(values), _AT_ONCE):
             decoded = self._decode(values[start : start + _AT_ONCE], decode, events)
             for column, name in zip(columns, self._roles, strict=True):
-                column += () if name is None else _pop(decoded, name)
+                column += () if name is None else pop_column(decoded, name)
             if options.only or options.ignore:
-                decoded = list(map(self._selection.apply, decoded))
+                decoded = self._selection.apply_all(decoded)
             _pack(decoded, events)
         return columns
 
@@ -86,8 +85,7 @@ class EventReader:
         """The same with no dictionary for each event, or None if these are not a plain table's."""
         if not (isinstance(table, Columns) and table.is_flat) or self._options.decoder:
             return None
-        others = dict.fromkeys(name for name in table.by_name if name not in self._roles)
-        names = self._selection.apply(others)
+        names = [n for n in table.by_name if n not in self._roles and self._selection.keeps(n)]
         try:
             rows = map(_row_type(*names), *(table.by_name[name] for name in names))
             events.fields = list(map(pack, rows))
@@ -174,9 +172,3 @@ def _pack(decoded: list[dict[str, Any]], events: Events) -> None:
             except InputError as error:
                 events.refuse(len(events.fields), str(error))
                 events.fields.append(NO_FIELDS)
-
-
-def _pop(events: list[dict[str, Any]], name: str) -> list[Any]:
-    if "." in name:
-        return [pop_field(event, name) for event in events]
-    return list(map(dict.pop, events, repeat(name), repeat(None)))

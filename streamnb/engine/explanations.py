@@ -64,7 +64,11 @@ def _added_up(shares: Array, identities: Array, owners: Array) -> tuple[Array, A
 def _largest(totals: Array, owners: Array, most: int | None) -> Array:
     """The indices of each row's largest totals, row by row. `owners` is sorted."""
     ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    return np.lexsort((-np.abs(totals), owners))[ranks < (most or len(owners))]
+    # Complex numbers sort by their first part, and merging short runs is far faster than `lexsort`.
+    order = np.argsort(
+        np.column_stack([owners, -np.abs(totals)]).view(complex).ravel(), stable=True
+    )
+    return order[ranks < (most or len(owners))]
 
 
 def _title(engine: Engine, batch: Batch, term: Struct) -> Hashable:

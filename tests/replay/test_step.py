@@ -15,6 +15,7 @@ from streamnb.batches.packing import pack
 from streamnb.engine import explanations
 from streamnb_consumers import Options, StreamError, UsageError
 from streamnb_consumers.records import Columns
+from streamnb_consumers.selection import Selection
 from streamnb_consumers.step.decoding import EventReader
 from streamnb_consumers.step.roles import labels_of
 from streamnb_consumers.step.step import Step
@@ -298,3 +299,10 @@ def test_no_other_thread_reaches_the_model_before_its_explanations_are_read(monk
     monkeypatch.setattr(explanations, "shares", watched)
     process(list(events(20)), model, explain=2)
     assert reached == [False]
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["a", "a.b", "c", 1]), st.integers()), min_size=1))
+@pytest.mark.parametrize("option", ["only", "ignore"])
+def test_fields_are_selected_alike_by_column_and_by_event(option, flat):
+    selection = Selection(Options(**{option: "a"}), 16)
+    assert list(map(selection.apply, flat)) == selection.apply_all(list(map(dict, flat)))
