@@ -80,6 +80,7 @@ def _typical(bench, name, events):
         ("CSV", bench.ours(events, suffix=".csv"), 1),
         ("Parquet", bench.ours(events, suffix=".parquet"), 1),
         ("0.5% bad records", bench.ours(broken), None),
+        ("`--ignore` a field", bench.ours(events, "--ignore", list(events[0])[1]), None),
         ("`--explain 3`", bench.ours(some, "--explain", 3), None),
         ("`--delay 1000`", bench.ours(some, "--delay", 1000), None),
         ("`--model adaptive`", bench.ours(some, "--model", "adaptive"), None),
