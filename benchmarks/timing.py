@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 STREAMNB = [sys.executable, "-m", "streamnb_consumers"]
+SHORTEST_RUN = 0.05
 
 
 class Row(NamedTuple):
@@ -32,13 +33,15 @@ class Row(NamedTuple):
 
 
 def cpu_seconds(call, repeats=3):
-    """The least CPU time of a few calls."""
+    """The least CPU time a call of a few runs. A run repeats a short call, as a stream would."""
     times = []
     for _ in range(repeats):
         gc.collect()
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
+        start, calls = time.process_time(), 0
+        while (spent := time.process_time() - start) < SHORTEST_RUN:
+            call()
+            calls += 1
+        times.append(spent / calls)
     return min(times)
 
 

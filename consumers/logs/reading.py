@@ -66,14 +66,12 @@ def _read(
         if 2 * sum(map(is_recorded, sample)) >= len(sample) and (
             is_recorded(sample[0]) or parse is recordings.from_kcat
         ):
-            lines = split_lines(
-                blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes, ends_matter=False
-            )
+            lines = split_lines(blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes)
             return recordings.recorded(json_lines(lines), name, parse)
     if _spans_lines(head, sample):
         return json_array(blocks, name, limits)
     is_table = _is_table(name, sample, reading)
-    lines = split_lines(blocks, limits, limits.event_bytes, ends_matter=is_table)
+    lines = split_lines(blocks, limits, limits.event_bytes)
     return table(lines, name, reading) if is_table else json_lines(lines)
 
 

@@ -24,7 +24,7 @@ class Lines(NamedTuple):
     first: int
     """The number of the first line."""
     lines: list[Any]
-    """Each with its ending, if that matters. One that is too long is `Malformed`."""
+    """Each with its ending. One that is too long is `Malformed`."""
 
 
 def read_blocks(path: Path, advance: Callable[[int], object]) -> Iterator[bytes]:
@@ -67,9 +67,7 @@ def as_utf8(blocks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes
         raise StreamError(f"{name}: not in the --encoding {encoding}: {error}") from None
 
 
-def split_lines(
-    blocks: Iterable[bytes], limits: Limits, longest: int, ends_matter: bool = True
-) -> Iterator[Lines]:
+def split_lines(blocks: Iterable[bytes], limits: Limits, longest: int) -> Iterator[Lines]:
     """Holds at most `longest` bytes of any line, so a file with no line ends costs no memory."""
     first, rest, size = 1, b"", 0
 
@@ -79,10 +77,8 @@ def split_lines(
 
     for block in blocks:
         data = rest + block
-        if ends_matter or b"\r" in data:
-            lines: list[Any] = data.splitlines(keepends=True)
-        else:  # four times as fast
-            lines = data.split(b"\n")
+        # `readlines` knows only LF, and is several times as fast.
+        lines = data.splitlines(keepends=True) if b"\r" in data else io.BytesIO(data).readlines()
         sizes = list(map(len, lines))
         sizes[0] += size - len(rest)
         # The last line may go on, and so may its ending if that is the first half of CR LF.

@@ -10,7 +10,7 @@ from ..records import Reject
 from ..step.outcome import Outcome
 from ..step.predictions import Prediction
 
-_encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
 _CONTEXT = "__connect.errors."
 _TRUNCATED = "streamnb.truncated"
 _LONGEST_KEY = 100_000
@@ -25,7 +25,7 @@ def prediction_messages(outcome: Outcome, topic: str, size: int) -> list[tuple[A
         keys = [key and key[:_LONGEST_KEY] for key in keys]
     if max(partitions, default=0) >= size:
         partitions = [partition % size for partition in partitions]
-    values = list(map(_encode, outcome.predictions()))
+    values = _ENCODER.encode_lines(outcome.predictions()).split(b"\n")[:-1]
     if max(map(len, values), default=0) > _LONGEST_VALUE:
         values = [
             value if len(value) <= _LONGEST_VALUE else _cut(p)
@@ -37,7 +37,7 @@ def prediction_messages(outcome: Outcome, topic: str, size: int) -> list[tuple[A
 def _cut(prediction: Prediction) -> bytes:
     likeliest = sorted(prediction.proba.items(), key=lambda item: -item[1])[:_CLASSES_WHEN_CUT]
     brief = {"proba": dict(likeliest), "unseen": prediction.unseen[:10], "explanation": None}
-    return _encode(msgspec.structs.replace(prediction, **brief))
+    return _ENCODER.encode(msgspec.structs.replace(prediction, **brief))
 
 
 def reject_message(reject: Reject, topic: str, size: int) -> Message:

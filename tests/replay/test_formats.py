@@ -261,8 +261,6 @@ def test_lines_do_not_depend_on_where_blocks_end(data, size):
     found = [line for _, some in source.split_lines(blocks, Limits(), 8) for line in some]
     expected = [line if len(line) <= 10 else None for line in data.splitlines(keepends=True)]
     assert [None if isinstance(line, Malformed) else line for line in found] == expected
-    bare = [line for _, some in source.split_lines(blocks, Limits(), 999, False) for line in some]
-    assert [line.rstrip() for line in bare] == data.splitlines()
 
 
 def test_most_of_the_first_block_settles_a_column():

@@ -40,8 +40,10 @@ class Writer:
         produce = self._producer.produce
         with translated("writing"):
             if messages and not self._is_connected:
-                # If it has no connection at its first message, it sleeps for half a second.
-                self._producer.list_topics(messages[0][0], self._patience)
+                # With no connection at its first message, it sleeps for half a second. The first
+                # answer may come over the bootstrap connection, which doesn't count.
+                for _ in range(2):
+                    self._producer.list_topics(messages[0][0], self._patience)
                 self._is_connected = True
             for topic, value, key, headers, partition, timestamp in messages:
                 # Positional, since keywords cost as much as the call. The Nones are callbacks.
