@@ -131,27 +131,27 @@ def look_up(counts: Counts, term: Struct, as_text: bool, cursor: Struct) -> bool
 
 @inlined
 def _gather_tokens(text: Array, atom: Struct, scratch: Scratch) -> None:
-    cursor = scratch.cursor[0]
+    cursor, terms = scratch.cursor[0], scratch.terms
     first, at, stop, end = cursor.term, atom.start, atom.start + atom.size, cursor.text
-    previous = tokens.BREAK
+    previous, after, start = tokens.BREAK, first, end
     while at < stop:
         kind, point, at = tokens.read_character(scratch.folds, text, at)
         if kind == tokens.DROPPED:
             continue
         if kind != tokens.BREAK:
-            start, end = end, tokens.write_character(point, scratch.text, end)
-            if kind == previous == tokens.UNSPACED:
-                scratch.terms[cursor.term].start = scratch.terms[cursor.term - 1].start
-                scratch.terms[cursor.term].size = end - scratch.terms[cursor.term].start
-                cursor.term += 1
+            here, end = end, tokens.write_character(point, scratch.text, end)
             if not kind == previous == tokens.LETTER:
-                scratch.terms[cursor.term].start = start
-                cursor.term += 1
-            scratch.terms[cursor.term - 1].size = end - scratch.terms[cursor.term - 1].start
+                if kind == previous == tokens.UNSPACED:
+                    terms[U(after)].start, terms[U(after)].size = start, end - start
+                    after += 1
+                terms[U(after)].start = start = here
+                after += 1
+            terms[U(after - 1)].size = end - start
         previous = kind
+    cursor.term = after
     cursor.text = end
     for index in range(first, cursor.term):
-        term = scratch.terms[index]
+        term = terms[U(index)]
         term.tag, term.key = TEXT, keys.text_key(scratch.text, term.start, term.size)
 
 

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from streamnb.batches.keys import U
 from streamnb.batches.layout import Array
 from streamnb.compiling import inlined
 
@@ -52,7 +53,7 @@ def fold_table() -> Array:
 @inlined
 def read_character(folds: Array, text: Array, at: int) -> tuple[int, int, int]:
     """The class and folded code point of the character at `at`, and where the next one starts."""
-    point, size = np.int64(text[at]), 1
+    point, size = np.int64(text[U(at)]), 1
     if point >= 0x80:
         size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
         point &= 0x7F >> size
@@ -60,14 +61,14 @@ def read_character(folds: Array, text: Array, at: int) -> tuple[int, int, int]:
             point = point << 6 | text[at + byte] & 0x3F
     if point >= len(folds):
         return UNSPACED if point < 0x40000 else BREAK, int(point), at + size
-    fold = np.int64(folds[point])
+    fold = np.int64(folds[U(point)])
     return int(fold >> _SHIFT), int(fold & (1 << _SHIFT) - 1), at + size
 
 
 @inlined
 def write_character(point: int, text: Array, at: int) -> int:
     if point < 0x80:
-        text[at] = point
+        text[U(at)] = point
         return at + 1
     size = 2 if point < 0x800 else 3 if point < 0x10000 else 4
     for byte in range(size - 1, 0, -1):
