@@ -1,7 +1,7 @@
 """A batch's labels and weights. Each distinct label is checked and looked up only once."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set, Sized
 from itertools import count
 from typing import Any, NamedTuple, Self
 
@@ -40,6 +40,9 @@ class Labels(NamedTuple):
 
 
 def checked_labels(y: Any, n_rows: int, may_be_missing: bool) -> Labels:
+    if not _is_column(y):
+        shape = f"the shape {y.shape}" if hasattr(y, "shape") else quote(y)
+        raise InputError(f"y must be a list or a single column of labels, got {shape}")
     if len(y) != n_rows:
         raise InputError(f"X has {n_rows} rows but y has {len(y)} labels")
     labels = _numbered(y)
@@ -51,8 +54,14 @@ def checked_labels(y: Any, n_rows: int, may_be_missing: bool) -> Labels:
     return labels
 
 
+def _is_column(values: Any) -> bool:
+    """Whether looping over `values` gives one item for each row."""
+    is_flat = len(getattr(values, "shape", [0])) == 1
+    return is_flat and isinstance(values, Sized) and not isinstance(values, str | Mapping | Set)
+
+
 def _numbered(y: Any) -> Labels:
-    if len(y) > 1000 and isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
+    if len(y) > 1000 and type(y) is np.ndarray and y.dtype.isnative and y.dtype.kind in "iub":
         import pyarrow as pa
 
         encoded = pa.array(y).dictionary_encode()
@@ -78,8 +87,7 @@ def checked_label(label: object, may_be_missing: bool) -> Hashable | None:
 
 
 def checked_weights(w: Any, n_rows: int) -> Array:
-    is_plain = np.isscalar(w) or w is None or isinstance(w, np.ndarray)
-    weights = np.asarray(w if is_plain else to_list(w))
+    weights = np.asarray(w if type(w) is np.ndarray or not _is_column(w) else to_list(w))
     if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
         raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
     return weights

@@ -109,6 +109,8 @@ class Table:
 def to_list(column: Any) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column.tolist())
+    if hasattr(column, "to_pylist"):
+        return list(column.to_pylist())
     column = nw.from_native(column, series_only=True, pass_through=True)
     return column.to_list() if isinstance(column, nw.Series) else list(column)
 
@@ -203,6 +205,7 @@ def _dictionary_encoded(column: Any) -> tuple[Array, list[object]] | None:
 
     try:
         array = pa.array(column) if isinstance(column, np.ndarray) else column.to_arrow()
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     except (pa.ArrowException, OverflowError, UnicodeError):
         return None
     if array.type == pa.string_view():

@@ -52,6 +52,27 @@ def test_frames_equal_events_and_come_back_in_kind(frame, series, columns):
     assert np.asarray(predicted).tolist() == [model.predict_one(x) for x in events]
 
 
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
+@pytest.mark.parametrize(
+    "frame", [pa.table, pl.DataFrame, pa.Table.to_pandas, pd.DataFrame.from_arrow]
+)
+def test_a_frame_in_pieces_equals_its_events(frame, kind):
+    countries = COLUMNS["country"]
+    pieces = pa.chunked_array([pa.array(countries[:2], kind), pa.array(countries[2:], kind)])
+    model, events = NaiveBayes(), events_of({"country": countries})
+    model.learn_many(frame(pa.table({"country": pieces})), pa.array(LABELS), pa.array([1] * 4))
+    assert_same_counts(model, trained("naive", zip(events, LABELS, strict=True)))
+
+
+@pytest.mark.parametrize("size", [10, 2000])
+def test_labels_are_read_alike_in_short_and_long_batches(size):
+    model, X, y = NaiveBayes(), np.ones((size, 1)), np.arange(size) % 2
+    model.learn_many(X, y.astype(">i4"))
+    with pytest.raises(InputError, match="row 1: the label is missing"):
+        model.learn_many(X, np.ma.masked_equal(y, 1))
+    assert model.class_counts == {0: size / 2, 1: size / 2}
+
+
 def test_pandas_keeps_its_index_and_its_own_types_work():
     X = pd.DataFrame(COLUMNS, index=list("wxyz")).convert_dtypes().astype({"country": "category"})
     model = NaiveBayes()
@@ -155,6 +176,12 @@ def test_no_rows_is_no_error():
         (np.ones(3), [1] * 3, 1, "shape"),
         (np.ones((3, 1)), [1], 1, "3 rows.*1 labels"),
         (np.ones((3, 1)), [1] * 3, [1], "weight"),
+        (np.ones((3, 1)), [1] * 3, np.ma.masked_equal([1, 2, 3], 2), "weight"),
+        (np.ones((3, 1)), [1] * 3, pd.DataFrame([1, 2, 3]), "weight"),
+        (np.ones((3, 1)), pd.DataFrame({"y": [1, 2, 3]}), 1, r"single column.*shape \(3, 1\)"),
+        (np.ones((3, 1)), {0: "a", 1: "b", 2: "a"}, 1, "single column"),
+        (np.ones((3, 1)), "aba", 1, "single column"),
+        (np.ones((3, 1)), None, 1, "single column"),
     ],
 )
 def test_shapes_must_agree(X, y, w, message):
