@@ -38,8 +38,9 @@ def fold_table() -> Array:
             if all("\u0300" <= accent <= "\u036f" for accent in rest):
                 characters[point] = base
     categories = np.array(list(map(unicodedata.category, characters)))
-    folded = [ord(character.upper().lower()[0]) for character in characters]
-    points[:] = folded
+    # A letter whose capital is two letters, such as ß, stays itself.
+    capitals = (upper if len(upper := c.upper()) == 1 else c for c in characters)
+    points[:] = [ord(capital.lower()[0]) for capital in capitals]
     classes = np.full(_TABLED, BREAK, np.uint32)
     classes[np.isin(categories.astype("U1"), ["L", "M", "N"])] = LETTER
     classes[np.isin(categories, ["Sc", "So"])] = SYMBOL

@@ -78,7 +78,7 @@ def value_counts(store: Store) -> Mapping[Hashable, Any]:
 def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
     used = store.used()
     left = store.faded(used["features"])
-    return {
+    by_name = {
         name: {
             label: Moments(weight * float(left[index]), mean, variance)
             for label, (weight, mean, variance) in zip(
@@ -91,6 +91,7 @@ def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
         for name, index in store.names.items()
         if used["features"][index]["kind"] == NUMERIC
     }
+    return MappingProxyType({name: MappingProxyType(table) for name, table in by_name.items()})
 
 
 def features(store: Store) -> dict[Hashable, Feature]:

@@ -20,6 +20,7 @@ def tokens(text):
         ("Hello, hello-WORLD 42!", "hello hello world 42"),
         ("Café cafe\u0301 ＣＡＦＥ", "cafe cafe cafe"),  # noqa: RUF001
         ("ΟΔΟΣ οδός Привет", "οδοσ οδοσ привет"),
+        ("Straße STRAẞE ﬁne", "straße straße ﬁne"),
         ("नमस्ते दुनिया", "नमस्ते दुनिया"),
         ("안녕 세상", "안녕 세상"),
         ("免费奖品。ok", "免 费 奖 品 免费 费奖 奖品 ok"),
