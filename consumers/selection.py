@@ -2,12 +2,19 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fnmatch import translate
 from functools import lru_cache
 from itertools import accumulate, chain, filterfalse, repeat
 from typing import Any
 
+import msgspec
+
+from streamnb.batches.packing import pack_event
+
 from .options import Options
+
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 class Selection:
@@ -33,7 +40,7 @@ class Selection:
     def apply_all(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Flat events with much the same fields are changed in place, a field at a time."""
         names, values = set[str]().union(*events), chain.from_iterable(map(dict.values, events))
-        if len(names) > 2 * len(events[0]) or not {dict, list}.isdisjoint(map(type, values)):
+        if len(names) > 2 * len(events[0]) or not _SCALARS.issuperset(map(type, values)):
             return list(map(self.apply, events))
         for name in filterfalse(self.keeps, names):
             pop_column(events, name)
@@ -43,7 +50,9 @@ class Selection:
         if not depth or not isinstance(value, dict | list):
             return value  # if it is too deep, the model refuses it
         if isinstance(value, list):
-            items = (item for item in value if chosen or isinstance(item, dict | list))
+            items = (
+                item for item in map(_opened, value) if chosen or isinstance(item, dict | list)
+            )
             inner = (self._within(item, prefix, depth - 1, chosen) for item in items)
             return [item for item in inner if item not in ({}, [])]
         kept = {}
@@ -51,13 +60,24 @@ class Selection:
             ignored, named = self._verdict(f"{prefix}{name}" if prefix else name)
             if ignored:
                 continue
-            if type(content) is dict or type(content) is list:
+            if type(content) not in _SCALARS and isinstance(
+                content := _opened(content), dict | list
+            ):
                 # Not even the keys of an emptied object are kept: they may be users' data.
                 if rest := self._within(content, f"{prefix}{name}.", depth - 1, chosen or named):
                     kept[name] = rest
             elif chosen or named:
                 kept[name] = content
         return kept
+
+
+def _opened(value: Any) -> Any:
+    """A decoder's tuple, dataclass or the like, as the list or dictionary that the model sees."""
+    if type(value) not in _SCALARS and not isinstance(value, dict | list):
+        with suppress(ValueError):  # the event is then refused, unless this field is left out
+            plain = msgspec.msgpack.decode(pack_event({"": value}, widen=str))[""]
+            return plain if isinstance(plain, dict | list) else value
+    return value
 
 
 def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
@@ -73,7 +93,7 @@ def pop_column(events: list[dict[str, Any]], name: str) -> list[Any]:
 
 def pop_field(event: dict[str, Any], name: str) -> Any:
     outer, _, inner = name.partition(".")
-    if name in event or not isinstance(event.get(outer), dict):
+    if name in event or not isinstance(within := _opened(event.get(outer)), dict):
         return event.pop(name, None)
-    event[outer] = event[outer].copy()
+    event[outer] = dict(within)
     return pop_field(event[outer], inner)

@@ -108,6 +108,8 @@ class EventReader:
         while len(decoded) < len(values):
             try:
                 decoded.extend(map(decode, remaining))
+                if len(decoded) < len(values):
+                    raise StopIteration  # the decoder did, and `extend` took that for the end
             except Exception as error:  # noqa: BLE001 (a user's decoder may raise anything)
                 index = len(events.fields) + len(decoded)
                 decoded.append(self._recover(values[len(decoded)], index, error, events))

@@ -3,7 +3,10 @@
 import itertools
 import json
 import math
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -306,3 +309,31 @@ def test_no_other_thread_reaches_the_model_before_its_explanations_are_read(monk
 def test_fields_are_selected_alike_by_column_and_by_event(option, flat):
     selection = Selection(Options(**{option: "a"}), 16)
     assert list(map(selection.apply, flat)) == selection.apply_all(list(map(dict, flat)))
+
+
+@pytest.mark.parametrize("selection", [{"ignore": "user.email"}, {"only": "user.zip"}])
+@pytest.mark.parametrize(
+    "nest",
+    [
+        OrderedDict,
+        MappingProxyType,
+        lambda fields: (fields,),
+        lambda fields: [MappingProxyType(fields)],
+        lambda fields: make_dataclass("User", fields)(**fields),
+    ],
+)
+def test_fields_are_selected_within_whatever_a_decoder_nests_them_in(nest, selection):
+    def decoder(value):
+        return {"user": nest({"email": "a@example.com", "zip": "1"}), "label": "y"}
+
+    model, _, reasons = process([b"{}"], decoder=decoder, **selection)
+    assert (list(model.feature_counts), reasons) == (["user.zip"], [])
+
+
+def test_a_decoder_that_runs_out_makes_a_reject():
+    def decoder(value):
+        return next(iter(json.loads(value)))
+
+    _, predictions, reasons = process([b'[{"id": 1}]', b"[]", b'[{"id": 3}]'], decoder=decoder)
+    assert [prediction.id for prediction in predictions] == [1, 3]
+    assert reasons == ["the decoder raised StopIteration: "]
