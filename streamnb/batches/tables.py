@@ -31,8 +31,10 @@ class Table:
             if isinstance(X, np.ma.MaskedArray):
                 X = X.tolist()  # masked cells become None
             X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
-            if X.ndim != 2:
-                raise InputError(f"X must have rows and columns, got the shape {X.shape}")
+        if not self._is_events and len(X.shape) != 2:
+            raise InputError(f"X must have rows and columns, got the shape {X.shape}")
+        if _is_sparse(X) and X.dtype.kind not in _TAGS:
+            raise InputError(f"X must hold real numbers, got {X.dtype}")
         self._X = X
         self.size: int = len(X) if self._is_events else X.shape[0]
 

@@ -107,13 +107,14 @@ def _is_routine(engine: Engine, labels: Labels, weights: Array) -> bool:
         len(labels.codes)
         and not store.state["fade_rate"]
         and len(store.class_index.keys() | labels.names) <= limits.classes
-        and 0 < weights.min() <= weights.max() <= limits.magnitude
+        and 0 < weights.min() <= float(weights.max()) <= limits.magnitude
     )
 
 
 def _are_many_counts(engine: Engine, X: Any) -> bool:
-    is_long = X.nnz > 2 * X.shape[1]
-    return bool(is_long and 0 <= X.data.min() <= X.data.max() <= engine.schema.limits.magnitude)
+    is_long, most = X.nnz > 2 * X.shape[1], engine.schema.limits.magnitude
+    # Compared as a float32, the limit would be infinite.
+    return bool(is_long and 0 <= X.data.min() <= float(X.data.max()) <= most)
 
 
 def _count_classes(engine: Engine, labels: Labels, weights: Array) -> tuple[Array, Array]:

@@ -274,7 +274,8 @@ class Model(base.Classifier):
 def check_range(
     name: str, value: Any, lowest: float = 0, highest: float = LARGEST_MAGNITUDE
 ) -> float:
-    if not (isinstance(value, int | float | np.number) and lowest <= value <= highest):
+    value = value.item() if isinstance(value, np.number) else value
+    if not (isinstance(value, int | float) and lowest <= value <= highest):
         raise ValueError(
             f"{name} must be a number from {lowest:g} to {highest:g}, got {quote(value)}"
         )

@@ -149,9 +149,11 @@ def test_a_matrix_of_counts_takes_its_short_cut_to_the_same_model(seed, most):
     assert matrix.to_bytes() == general.to_bytes()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB, ComplementNB])
-def test_a_short_cut_refuses_what_the_general_loop_does(kind):
-    model, X = kind(), np.random.default_rng(0).random((30, 3))
+def test_a_short_cut_refuses_what_the_general_loop_does(kind, dtype):
+    model, X = kind(), np.random.default_rng(0).random((30, 3), dtype)
     model.learn_many(X, np.arange(30) % 2)
     assert model.predict_proba_many(sparse.csr_array(X)) == pytest.approx(
         model.predict_proba_many(X)
@@ -161,6 +163,8 @@ def test_a_short_cut_refuses_what_the_general_loop_does(kind):
         for call in (model.predict_many, lambda X: model.learn_many(X, np.arange(30))):
             with pytest.raises(InputError, match="row 7: field 1: expected a finite number"):
                 call(layout(X))
+        with pytest.raises(InputError, match=r"row 7: .*weight"):
+            model.learn_many(layout(np.ones_like(X)), np.arange(30), w=X[:, 1])
     assert model.to_bytes() == before
 
 
@@ -174,6 +178,8 @@ def test_no_rows_is_no_error():
     ("X", "y", "w", "message"),
     [
         (np.ones(3), [1] * 3, 1, "shape"),
+        (sparse.coo_array(np.ones(3)), [1] * 3, 1, "shape"),
+        (sparse.coo_array(np.ones((3, 1), complex)), [1] * 3, 1, "real numbers"),
         (np.ones((3, 1)), [1], 1, "3 rows.*1 labels"),
         (np.ones((3, 1)), [1] * 3, [1], "weight"),
         (np.ones((3, 1)), [1] * 3, np.ma.masked_equal([1, 2, 3], 2), "weight"),

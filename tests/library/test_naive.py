@@ -4,6 +4,7 @@ import random
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pytest
 from river import datasets, evaluate, metrics, naive_bayes, preprocessing
 
@@ -258,3 +259,10 @@ def test_a_bad_parameter_is_named(parameters):
 def test_a_parameter_cannot_be_changed_without_effect():
     with pytest.raises(AttributeError, match="clone"):
         NaiveBayes().alpha = 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_float32_parameter_is_checked_like_any_number():
+    assert NaiveBayes(alpha=np.float32(2)).recipe()["alpha"] == 2
+    with pytest.raises(ValueError, match="alpha must be a number from 0"):
+        NaiveBayes(alpha=np.float32("inf"))
