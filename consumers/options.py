@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from streamnb.batches.layout import as_text
+
 from .errors import UsageError
 
 Decoder = Callable[[bytes], dict[str, Any]]
@@ -49,6 +51,9 @@ class Options:
         for name in ("only", "ignore"):
             globs = getattr(self, name)
             object.__setattr__(self, name, (globs,) if isinstance(globs, str) else tuple(globs))
+        for name in ("positive", "default_label"):
+            if (label := getattr(self, name)) is not None:
+                object.__setattr__(self, name, as_text(label))
         if not is_label(self.default_label):
             raise UsageError(f"--default-label takes 1 to {LONGEST_LABEL} characters")
         if self.default_label is not None:

@@ -1,6 +1,7 @@
 """Puts logged events and late labels in the order in which a worker would meet them."""
 
 import heapq
+import logging
 import pickle
 import tempfile
 from collections import defaultdict
@@ -13,10 +14,11 @@ import msgspec
 
 from streamnb.errors import quote
 
-from ..errors import StreamError
+from ..errors import StreamError, UsageError
 from ..records import Malformed, Record, Records
 from ..selection import pop_field
 
+log = logging.getLogger("streamnb")
 _BLOCK = 2048
 
 
@@ -26,27 +28,38 @@ def by_time(
     """Each partition keeps its own order. They wait in a temporary file, so memory stays flat."""
     with tempfile.TemporaryFile() as spill:
         places: dict[tuple[bool, Any], list[int]] = defaultdict(list)
+        topics: set[str | None] = set()
+        has_partitions = True
         for records in logs:
             parts = defaultdict(list)
             for record in records.each():
                 timed = record if time_field is None else _timed(record, time_field)
-                if (
-                    timed.timestamp is None
-                    and timed.value is not None
-                    and type(timed.value) is not Malformed
-                ):
-                    raise StreamError(
-                        f"{record.place()}: late labels need times: name their field with --time"
-                    )
+                if timed.value is not None and type(timed.value) is not Malformed:
+                    if timed.timestamp is None:
+                        advice = "late labels need times: name their field with --time"
+                        raise StreamError(f"{record.place()}: {advice}")
+                    has_partitions &= record.partition is not None
                 parts[record.topic == labels_topic, record.partition].append(tuple(timed))
+            topics.update(records.topics)
             for stream, part in parts.items():
                 places[stream].append(spill.tell())
                 pickle.dump(part, spill)
+        _check_topic(labels_topic, sorted(filter(None, topics)))
         # On a tie events come first.
         streams = [_spilled(spill, places[stream]) for stream in sorted(places, key=lambda s: s[0])]
         merged = heapq.merge(*streams, key=lambda record: record[3] or 0)
-        while block := list(islice(merged, _BLOCK)):
-            yield Records.of(block)
+        while (block := Records.of(islice(merged, _BLOCK))).size:
+            # Joins are within a partition, so a recording drops its own to meet a plain log.
+            yield block if has_partitions else block._replace(partitions=[None] * block.size)
+
+
+def _check_topic(labels_topic: str, topics: list[str]) -> None:
+    if labels_topic in topics:
+        return
+    if len(topics) > 1:
+        found = ", ".join(map(quote, topics[:10]))
+        raise UsageError(f"--labels-topic {labels_topic!r}: the logs' topics are {found}")
+    log.warning("the logs hold no late label")
 
 
 def _spilled(spill: IO[bytes], places: list[int]) -> Iterator[Record]:

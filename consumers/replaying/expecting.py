@@ -107,7 +107,7 @@ def verify(
     options: Options = Options(),
     *,
     form: LogFormat = LogFormat(),
-    labels: Sequence[Path] = (),
+    labels: Path | Sequence[Path] = (),
     delay: int = 0,
     update: bool = False,
 ) -> Summary:
@@ -121,7 +121,7 @@ def verify(
     if not os.path.exists(expected):
         raise AssertionError(f"{expected} does not exist: run with STREAMNB_UPDATE=1 to write it")
     source, expectation = (
-        Source(paths_of(logs), form, labels, delay),
+        Source(paths_of(logs), form, paths_of(labels), delay),
         Expectation(expected, options),
     )
     summary = run(

@@ -22,11 +22,11 @@ from ..options import Options
 from ..records import Records, log_rejects
 from ..scoring.advice import Advisor
 from ..scoring.scores import Scores
+from ..scoring.spelling import SpellingCheck
 from ..step.joining import step_for
 from ..step.outcome import Outcome
 from ..step.step import Step
 from .outputs import Observer, open_outputs
-from .spelling import SpellingCheck
 
 Summary = dict[str, Any]
 
@@ -37,7 +37,7 @@ def replay(
     options: Options = Options(),
     *,
     form: LogFormat = LogFormat(),
-    labels: Sequence[Path] = (),
+    labels: Path | Sequence[Path] = (),
     delay: int = 0,
     out: Path | None = None,
     rejects: Path | None = None,
@@ -47,10 +47,10 @@ def replay(
     `model` learns in place. `labels` are logs of late labels, and `delay` holds inline labels back
     by that many events. `out` and `rejects` are files to write.
     """
-    check_distinct([*paths_of(logs), *labels], {"out": out, "rejects": rejects})
+    check_distinct([*paths_of(logs), *paths_of(labels)], {"out": out, "rejects": rejects})
     with ExitStack() as stack:
         observers = open_outputs(stack, out, rejects, options)
-        source = Source(paths_of(logs), form, labels, delay)
+        source = Source(paths_of(logs), form, paths_of(labels), delay)
         return run(source, {"": model or NaiveBayes()}, options, {"": observers})[""]
 
 
@@ -94,7 +94,7 @@ def run(
     if not any(one.tally["predicted"] for one in runs.values()):
         names = ", ".join(map(name_of, source.logs))
         raise StreamError(f"{names}: no usable event ({first.tally['rejected']} rejected)")
-    spelling.conclude(any_label=any(one.scores.confusion for one in runs.values()))
+    spelling.conclude(first.model, any_label=any(one.scores.confusion for one in runs.values()))
     return {name: one.summary(time.perf_counter() - started) for name, one in runs.items()}
 
 
@@ -127,7 +127,14 @@ class _ModelRun:
         }
 
 
-_JOIN_COUNTS = ("expired", "evicted", "unmatched_labels", "repeated_labels", "without_id")
+_JOIN_COUNTS = (
+    "expired",
+    "evicted",
+    "unmatched_labels",
+    "repeated_labels",
+    "without_id",
+    "conflicts",
+)
 
 
 def _completed(options: Options, source: Source) -> Options:

@@ -20,21 +20,23 @@ from .outcome import Outcome
 from .predictions import NO_CLASS, Verdicts
 from .roles import join_key
 from .rows import Rows
+from .screening import Screen
 from .step import Step
 from .waiting import Delay, Entry, Plan, Waiting
 
 
 def step_for(model: Model, options: Options, delay: int = 0) -> Step:
     """`delay` holds inline labels back by that many events."""
-    check_joining(options, delay)
-    if not (options.has_late_labels or delay):
-        return Step(model, options)
-    if model.confidence is not None:
+    check_joining(model, options, delay)
+    is_late = options.has_late_labels or delay
+    return JoiningStep(model, options, delay) if is_late else Step(model, options)
+
+
+def check_joining(model: Model | None, options: Options, delay: int = 0) -> None:
+    if delay < 0:
+        raise UsageError(f"--delay can't be negative, got {delay}")
+    if model is not None and model.confidence is not None and (options.has_late_labels or delay):
         raise UsageError("--self-train can't go with late labels: an event would be learnt twice")
-    return JoiningStep(model, options, delay)
-
-
-def check_joining(options: Options, delay: int = 0) -> None:
     if options.has_late_labels and delay:
         raise UsageError("--delay holds back inline labels, so it can't go with late ones")
     if options.learn_at == "window-end" and not options.has_late_labels:
@@ -53,7 +55,12 @@ class JoiningStep(Step):
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
         events, plan = self._reader.read(records.values), Plan()
-        return self._run(plan, records, events, self._plan(records, events, plan), learn)
+        with self.runner.model.engine.provisionally():
+            if self._delay:
+                predicted = self._hold(self._delay, events, plan)
+            else:
+                predicted = self._join(records, events, plan)
+        return self._run(plan, records, events, predicted, learn)
 
     def finish(self) -> Outcome:
         """Learn and score the labels that a delay still holds."""
@@ -62,26 +69,32 @@ class JoiningStep(Step):
             self._delay.release(plan)
         return self._run(plan, Records.of([]), Events([]), [], learn=True)
 
-    def _plan(self, records: Records, events: Events, plan: Plan) -> list[int]:
-        """Fill `plan`, and return the indices of the records to predict."""
+    def _hold(self, delay: Delay, events: Events, plan: Plan) -> list[int]:
+        """Fill `plan` from inline labels, and return the indices of the records to predict."""
+        self.runner.admit(Rows(events.fields, events.labels, events.weights), Job(events.refuse))
+        dropped, labels = events.dropped(), events.labels.each()
+        predicted = [index for index in range(len(labels)) if index not in dropped]
+        weights = events.weights or [1.0] * len(labels)
+        for index in predicted:
+            delay.event(events.fields[index], weights[index], labels[index], plan)
+        return predicted
+
+    def _join(self, records: Records, events: Events, plan: Plan) -> list[int]:
+        """The same from late labels."""
         options, predicted = self.options, []
-        is_label = [not self._delay and topic == options.labels_topic for topic in records.topics]
+        is_label = [topic == options.labels_topic for topic in records.topics]
         fields = [
             NO_FIELDS if late else some for late, some in zip(is_label, events.fields, strict=True)
         ]
-        self.runner.check(Rows(fields, events.labels, events.weights), events.refuse)
+        screen = Screen(self.runner, fields, events, plan)
         dropped, weights = events.dropped(), events.weights or [1.0] * records.size
         for index, (name, label) in enumerate(zip(events.ids, events.labels.each(), strict=True)):
-            if index in dropped:
-                continue
-            if not is_label[index]:
-                predicted.append(index)
-            if self._delay:
-                self._delay.event(fields[index], weights[index], label, plan)
+            if index in dropped or (index in screen.doubtful and screen.refuses(index)):
                 continue
             waiting, key = self.waiting[records.partitions[index]], join_key(name)
             waiting.advance(records.timestamps[index], plan)
             if not is_label[index]:
+                predicted.append(index)
                 waiting.event(key, fields[index], weights[index], label, plan)
             elif key is None or label is None:
                 needed = options.id if key is None else options.label

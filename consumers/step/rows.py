@@ -49,17 +49,19 @@ class Runner:
         limits = model.schema.limits
         self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
 
-    def check(self, rows: Rows, refuse: Callable[[int, str], None]) -> None:
-        """Tell `refuse` of each row that the model would refuse now."""
-        self._run(
-            as_list(rows.fields), rows.labels, rows.weights, Job(refuse, NOTHING, learn=False)
-        )
+    def admit(self, rows: Rows, job: Job) -> Batch:
+        """Check rows as if to learn them. Call it within `Engine.provisionally`."""
+        batch = self._batch(as_list(rows.fields), rows.labels, rows.weights)
+        self.model.engine.admission(batch, job, self._own(rows.labels)).admit(0, len(batch.rows))
+        return batch
 
     def learn(
         self, packed: bytes, labels: Labels, weights: Weights, refuse: Callable[[int, str], None]
     ) -> None:
         """Learn a lesson's rows, whatever their faults: a conflicting field counts as missing."""
-        self._run(packed, labels, weights, Job(refuse, NOTHING, lenient=True))
+        engine, job = self.model.engine, Job(refuse, NOTHING, lenient=True)
+        with engine.lock:  # with no self-training, which the lesson's writer has done already
+            engine.process(self._batch(packed, labels, weights), job, self._own(labels))
 
     def predict(self, rows: Rows, job: Job, options: Options) -> tuple[Verdicts, LazyRows]:
         """Each row's verdict, and the rows that teach."""
@@ -90,11 +92,6 @@ class Runner:
         unseen = _unseen_fields(batch)
         lesson = partial(rows.teaching, answers.labels, classes)
         return Verdicts(classes, proba, decisions, known, before, unseen, shares), lesson
-
-    def _run(self, packed: bytes, labels: Labels, weights: Weights, job: Job) -> None:
-        """With no self-training, which a lesson's writer has done already."""
-        with self.model.engine.lock:
-            self.model.engine.process(self._batch(packed, labels, weights), job, self._own(labels))
 
     def _batch(self, packed: bytes, labels: Labels, weights: Weights) -> Batch:
         batch = self._unpack(packed, len(labels.codes))

@@ -35,6 +35,8 @@ class Deployment:
                 object.__setattr__(self, f"{name}_topic", f"{self.group}.{name}")
         if self.follow is not None:
             object.__setattr__(self, "learn", False)
+        if self.start not in ("earliest", "latest"):
+            raise UsageError(f"--start must be earliest or latest, got {self.start!r}")
         if self.group in (self.follow, self.from_group):
             raise UsageError("--follow and --from-group name another group than --group")
         if self.topic in (self.predictions_topic, self.rejects_topic):

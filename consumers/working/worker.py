@@ -15,6 +15,7 @@ from ..broker.connection import Connection
 from ..broker.interface import Cluster, Interrupted, OutOfRangeError
 from ..errors import StreamError, UsageError
 from ..options import Options
+from ..scoring.spelling import SpellingWatch
 from ..step.joining import check_joining, step_for
 from ..step.rows import Runner
 from .charter import options_following
@@ -61,14 +62,14 @@ class Worker:
         self._connection, self._deployment, self._seed = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
         self.monitor = Monitor(self._now, options.positive)
-        self._give_up_at, self._chores_at, self._is_at_end = math.inf, self._now(), False
-        self._failing_since: dict[type, float] = {}
-        self._replicas: list[Replica] = []
         self._tenure: Tenure | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
         self._stop = stop or threading.Event()
+        self._give_up_at, self._chores_at, self._is_at_end = math.inf, self._now(), False
+        self._failing_since: dict[type, float] = {}
+        self._replicas: list[Replica] = []
         with closing(self._connection.open()) as cluster, ExitStack() as resources:
             with suppress(_Stopping):
                 self._context = self._start(cluster, resources)
@@ -100,6 +101,7 @@ class Worker:
             return from_file or self._replicas[0].runner
 
         step_for(runner().model, options)  # refuses what can't go together
+        self._spelling = SpellingWatch(options, runner().model)
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
         member = self._insist(lambda: cluster.member(deployment.group, group.inputs))
         resources.enter_context(closing(member))
@@ -118,6 +120,7 @@ class Worker:
             replica.follow()
         if spans:
             tenure.commit(records, spans)
+            self._spelling.see(records, self.model)
             self.monitor.advisor.watch(self.model)
         if 0 in tenure.numbers:
             self._checkpointer.tend()
@@ -156,6 +159,7 @@ class Worker:
         self.monitor.report()
 
     def _finish(self) -> None:
+        self._spelling.warn(self.model)
         self.monitor.advisor.watch(self.model, last=True)
         if self._tenure is not None and self._tenure.is_open:
             with suppress(Interrupted):  # all is committed: this only shortens the next restore
@@ -209,6 +213,6 @@ def _check_call(deployment: Deployment, model: Model | None, options: Options) -
         raise UsageError("--checkpoint-dir needs a worker that learns")
     if is_trained and deployment.from_group is not None:
         raise UsageError("a new group starts from one of --from-group and --load")
-    check_joining(options)
+    check_joining(model, options)
     if options.labels_topic == deployment.topic:
         raise UsageError("--labels-topic must differ from --topic")

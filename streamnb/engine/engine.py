@@ -1,7 +1,8 @@
 """Runs batches through a model's kernels, and gives the kernels room when they ask for it."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar, cast
@@ -148,15 +149,13 @@ class Engine:
         With a `confidence`, a row with no label is learnt as its prediction if that is so likely.
         """
         store, cursor, n_rows = self.store, self.scratch.cursor[0], len(batch.rows)
-        before = len(store.names), store.state["n_learnt"]
-        new_labels = self._set_labels(batch, labels) if labels else []
-        width = min(len(store.class_index) + len(new_labels), self.schema.limits.classes)
+        admission = self.admission(batch, job, labels)
+        width = min(len(store.class_index) + len(admission.new_labels), self.schema.limits.classes)
         values = np.zeros((0 if job.wanted == NOTHING and confidence is None else n_rows, width))
-        admission = Admission(store, self.schema, batch, new_labels, job.refuse, job.lenient)
         batch.unseen[:] = False
         cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain
         self._favoured = job.favoured
-        try:
+        with self.provisionally():
             if not job.learn:
                 taught = self._rehearse(admission, job.wanted, values, confidence)
             elif confidence is not None:
@@ -166,10 +165,22 @@ class Engine:
                 self._run(batch, 0, n_rows, job.wanted, values)
                 taught = batch.rows["label"].copy()
             return Answers(values, taught, list(store.class_index))
-        finally:
-            cursor["explaining"] = False
-            store.drop_unlearnt(*before)
-            self.fit_scratch()
+
+    def admission(self, batch: Batch, job: Job, labels: Labels | None) -> Admission:
+        new_labels = self._set_labels(batch, labels) if labels else []
+        return Admission(self.store, self.schema, batch, new_labels, job.refuse, job.lenient)
+
+    @contextmanager
+    def provisionally(self) -> Iterator[None]:
+        """The features and classes admitted meanwhile stay only if they were learnt."""
+        with self.lock:
+            before = len(self.store.names), self.store.state["n_learnt"]
+            try:
+                yield
+            finally:
+                self.scratch.cursor[0]["explaining"] = False
+                self.store.drop_unlearnt(*before)
+                self.fit_scratch()
 
     def enter(self, batch: Batch) -> Array:
         """Give the tokens of a batch's one row their rows in the store, with no count."""

@@ -1,11 +1,13 @@
 import json
+from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import NaiveBayes, load
-from streamnb_consumers import Options
+from streamnb_consumers import LogFormat, Options, UsageError, replay
 from streamnb_consumers.scoring.scores import Scores
 from streamnb_consumers.step import joining
 from streamnb_consumers.step.waiting import Waiting
@@ -122,8 +124,18 @@ def test_accuracy_is_scored_on_the_prediction_that_was_emitted():
     assert scores.confusion == {("y", "x"): 1}
 
 
+def test_an_event_of_the_wrong_kind_is_rejected_once_a_label_has_settled_the_kind():
+    early = [event("a", 0, n=1), event("b", 0, n="early"), label("a", 1, "x")]
+    late = [event("c", 2, n="late"), label("b", 3, "x"), label("c", 3, "x")]
+    learnt, reasons, tally = join(*early, *late)
+    assert reasons == ["field 'n': expected a number, got 'late'"]
+    assert (list(learnt), tally["conflicts"]) == (["a", "b"], 1)
+
+
+mixed = st.sampled_from([None, 1, 2.5, "3", "word", "?", True, [1, "word"]])
+inline = st.sampled_from([None, None, "x"])
 scripts = st.lists(
-    st.builds(event, st.integers(0, 5), st.integers(0, 30))
+    st.builds(event, st.integers(0, 5), st.integers(0, 30), m=mixed, n=mixed, label=inline)
     | st.builds(label, st.integers(0, 5), st.integers(0, 30), st.sampled_from("xy")),
     min_size=1,
     max_size=30,
@@ -148,7 +160,7 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
         outcomes.append(parts.process(records.between(start, start + size)))
         journal.append(parts.waiting[0].changes())
     assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
-    assert [reject for outcome in outcomes for reject in outcome.rejects] == expected.rejects
+    assert Counter(r for outcome in outcomes for r in outcome.rejects) == Counter(expected.rejects)
     assert parts.runner.model.to_bytes() == whole.runner.model.to_bytes()
 
 
@@ -230,3 +242,28 @@ def test_the_field_of_times_may_be_nested(here):
     flags = ["--labels", "labels.jsonl", "--time", "meta.at", "--json"]
     summary = streamnb("replay", "events.jsonl", *flags).json()
     assert (summary["labelled"], summary["features"]) == (1, {"v": "categorical"})
+
+
+def recorded_event(topic, name):
+    payload = json.dumps({"id": name, "v": "x", "at": 10})
+    return {"topic": topic, "partition": name, "offset": 0, "ts": 10_000, "payload": payload}
+
+
+def test_a_recording_joins_a_plain_log_of_labels(here):
+    write_lines("events.jsonl", [recorded_event("events", name) for name in range(3)])
+    write_lines("labels.jsonl", [{"id": name, "label": 1, "at": 20} for name in range(3)])
+    summary = replay("events.jsonl", labels="labels.jsonl", form=LogFormat(time="at"))
+    assert summary["labelled"] == 3
+
+
+def test_a_labels_topic_that_the_recording_lacks_is_named(here):
+    write_lines("both.jsonl", [recorded_event(topic, 0) for topic in ("events", "truth")])
+    with pytest.raises(UsageError, match="'trut': the logs' topics are 'events', 'truth'"):
+        replay("both.jsonl", options=Options(labels_topic="trut"))
+
+
+def test_python_callers_may_give_labels_that_are_not_text():
+    assert join(event("a", 0), event("b", 11), default_label=0)[0] == {"a": {"0": 1}}
+    assert Options(positive=True).positive == "true"
+    with pytest.raises(UsageError, match="--delay can't be negative"):
+        joining.step_for(NaiveBayes(), Options(), delay=-1)

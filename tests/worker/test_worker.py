@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from kafka import KafkaProducer
 
-from streamnb import load
+from streamnb import NaiveBayes, SelfTraining, load
+from streamnb_consumers import Connection, Deployment, Options, UsageError, Worker
 from tests.support import topics
 from tests.support.broker import free_port
 from tests.support.commands import predictions_of, streamnb, succeed, write_lines
@@ -198,3 +199,28 @@ def test_a_seeded_group_goes_on_from_the_file_and_takes_it_once(site):
     site.send(stream[500:]).drain()
     assert site.model().to_bytes() == load("whole.snb").to_bytes()
     assert "seed is" in site.refusal("--load", "whole.snb")
+
+
+def test_misspelt_names_get_a_warning_each(site):
+    errors = site.create().send(events(30)).drain("--label", "lable", "--ignore", "Country").err
+    assert errors.count("--label 'lable': no event has such a field; did you mean 'label'?") == 1
+    assert "after 30 records, --ignore 'Country': no event has such a field" in errors
+    assert "after 30" not in site.drain("--ignore", "country", group=f"{site.group}-2").err
+
+
+def test_a_worker_can_run_again(site, client):
+    site.create()
+    deployment = Deployment(site.topic, site.group, exit_at_end=True)
+    worker = Worker(Connection(site.address, client=client), deployment)
+    for n_learnt in (10, 20):
+        site.send(events(10))
+        worker.run()
+        assert worker.model.n_learnt == n_learnt
+
+
+def test_a_wrong_call_is_refused_before_it_can_found_a_group():
+    with pytest.raises(UsageError, match="--start must be earliest or latest"):
+        Deployment("events", "group", start="beginning")
+    model, options = SelfTraining(NaiveBayes(), 0.9), Options(labels_topic="labels")
+    with pytest.raises(UsageError, match="--self-train can't go with late labels"):
+        Worker(Connection(f"127.0.0.1:{free_port()}"), Deployment("events", "g"), model, options)

@@ -1,4 +1,4 @@
-"""Catches options that name a field or class that the log doesn't have."""
+"""Catches options that name a field or class that the events don't have."""
 
 import logging
 from collections.abc import Iterator
@@ -17,13 +17,14 @@ from ..records import Records
 log = logging.getLogger("streamnb")
 _SAMPLE = 200
 _MOST_NAMES = 10_000
+_WATCHED = 5000
 
 
 class SpellingCheck:
     """Looks at events until it has met every field that an option names."""
 
     def __init__(self, options: Options, model: Model) -> None:
-        self._options, self._model = options, model
+        self._options = options
         self._names: dict[str, None] = {}
         self._was_empty = not model.n_learnt
         declared = model.schema.declared if self._was_empty else {}
@@ -57,25 +58,47 @@ class SpellingCheck:
             return decoder(msgspec.json.encode(value)) if decoder else value
         return (decoder or msgspec.json.decode)(value)
 
-    def conclude(self, any_label: bool) -> None:
+    def doubts(self, model: Model, any_label: bool) -> Iterator[tuple[str, bool]]:
+        """Each message, and whether it must be a mistake if these were all the events."""
         options = self._options
         for glob, option in self._unmet.items():
             message = f"--{option} {glob!r}: no event has such a field{nearest(glob, self._names)}"
             # A field that is to be left out may well be absent, and so may labels in a scoring run.
-            if option == "ignore" or (option == "label" and not self._was_empty):
-                log.warning("%s", message)
-            else:
-                raise UsageError(message)
+            yield message, option != "ignore" and (option != "label" or self._was_empty)
         if self._was_empty and not any_label:
             hint = nearest(options.label, self._names.keys() - {options.label})
-            log.warning("no label was learnt: name the field of labels with --label%s", hint)
-        classes = [as_text(label) for label in self._model.classes_]
-        if any_label and options.positive is not None and options.positive not in classes:
-            hint = nearest(options.positive, classes)
-            message = f"--positive {options.positive!r}: no event has that label{hint}"
-            if hint:
+            yield f"no label was learnt: name the field of labels with --label{hint}", False
+        classes = [as_text(label) for label in model.classes_]
+        if any_label and classes and options.positive not in (None, *classes):
+            hint = nearest(str(options.positive), classes)
+            yield f"--positive {options.positive!r}: no event has that label{hint}", bool(hint)
+
+    def conclude(self, model: Model, any_label: bool) -> None:
+        for message, is_mistake in self.doubts(model, any_label):
+            if is_mistake:
                 raise UsageError(message)
             log.warning("%s", message)
+
+
+class SpellingWatch:
+    """A stream has no end, so a worker only warns, once, about its first records."""
+
+    def __init__(self, options: Options, model: Model) -> None:
+        self._check: SpellingCheck | None = SpellingCheck(options, model)
+        self._n_seen, self._may_come_later = 0, options.has_late_labels
+
+    def see(self, records: Records, model: Model) -> None:
+        if self._check is not None:
+            self._check.see(records)
+            self._n_seen += records.size
+            if self._n_seen >= _WATCHED:
+                self.warn(model)
+
+    def warn(self, model: Model) -> None:
+        check, self._check = self._check, None
+        if check is not None and self._n_seen:
+            for message, _ in check.doubts(model, self._may_come_later or model.n_learnt > 0):
+                log.warning("after %s records, %s", f"{self._n_seen:,}", message)
 
 
 def _dotted(value: Any, prefix: str) -> Iterator[str]:
