@@ -10,7 +10,7 @@ import msgspec
 import zstandard
 
 from streamnb.batches.layout import frozen
-from streamnb.batches.packing import PACKING_ERRORS
+from streamnb.batches.packing import PACKING_ERRORS, pack
 from streamnb.errors import ModelFileError, quote
 
 VERSION = 1
@@ -24,7 +24,7 @@ def seal(recipe: dict[str, Any], learnt: dict[str, Any]) -> bytes:
             f"can't save the label {quote(label)}: a model file holds labels that are strings, "
             "bytes, 64-bit numbers, booleans or tuples of these"
         )
-    body = zstandard.compress(msgspec.msgpack.encode({"recipe": recipe, "learnt": learnt}), level=1)
+    body = zstandard.compress(pack({"recipe": recipe, "learnt": learnt}), level=1)
     return _HEADER.pack(_MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 

@@ -42,7 +42,7 @@ class Labels(NamedTuple):
 def checked_labels(y: Any, n_rows: int, may_be_missing: bool) -> Labels:
     if not _is_column(y):
         shape = f"the shape {y.shape}" if hasattr(y, "shape") else quote(y)
-        raise InputError(f"y must be a list or a single column of labels, got {shape}")
+        raise InputError(f"y must be a flat list or series of labels, got {shape}")
     if len(y) != n_rows:
         raise InputError(f"X has {n_rows} rows but y has {len(y)} labels")
     labels = _numbered(y)

@@ -23,6 +23,8 @@ class Table:
     """What a caller passed as `X`. The columns of an array are named 0, 1, 2 and so on."""
 
     def __init__(self, X: Any) -> None:
+        if type(X).__name__ == "RecordBatch":  # Arrow's, which narwhals doesn't take for a frame
+            X = sys.modules["pyarrow"].table(X)
         is_plain = isinstance(X, np.ndarray | list) or _is_sparse(X)
         frame = None if is_plain else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None

@@ -184,10 +184,10 @@ def test_no_rows_is_no_error():
         (np.ones((3, 1)), [1] * 3, [1], "weight"),
         (np.ones((3, 1)), [1] * 3, np.ma.masked_equal([1, 2, 3], 2), "weight"),
         (np.ones((3, 1)), [1] * 3, pd.DataFrame([1, 2, 3]), "weight"),
-        (np.ones((3, 1)), pd.DataFrame({"y": [1, 2, 3]}), 1, r"single column.*shape \(3, 1\)"),
-        (np.ones((3, 1)), {0: "a", 1: "b", 2: "a"}, 1, "single column"),
-        (np.ones((3, 1)), "aba", 1, "single column"),
-        (np.ones((3, 1)), None, 1, "single column"),
+        (np.ones((3, 1)), pd.DataFrame({"y": [1, 2, 3]}), 1, r"flat list.*shape \(3, 1\)"),
+        (np.ones((3, 1)), {0: "a", 1: "b", 2: "a"}, 1, "flat list"),
+        (np.ones((3, 1)), "aba", 1, "flat list"),
+        (np.ones((3, 1)), None, 1, "flat list"),
     ],
 )
 def test_shapes_must_agree(X, y, w, message):
@@ -283,3 +283,9 @@ def test_a_vanishing_probability_is_no_floating_point_error():
     model.learn_many(X, [0, 0, 1, 1])
     with np.errstate(all="raise"):
         assert model.predict_proba_many(X)[0].tolist() == [1, 0]
+
+
+def test_an_arrow_record_batch_keeps_its_column_names():
+    model, columns = NaiveBayes(), {"amount": [1.0, 2.0, 100.0, 101.0]}
+    model.learn_many(pa.table(columns), list("aabb"))
+    assert model.predict_many(pa.record_batch(columns)).to_pylist() == list("aabb")

@@ -2,11 +2,12 @@ import enum
 import os
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb import ModelFileError, NaiveBayes, load, model_file
+from streamnb import Limits, ModelFileError, NaiveBayes, load, model_file
 from streamnb.loading import loads
 from tests.support.models import flattened, stream, trained
 
@@ -106,3 +107,9 @@ def test_a_save_keeps_a_private_file_private(tmp_path):
     (tmp_path / "model").touch(0o600)
     NaiveBayes().save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_mode & 0o777 == 0o600
+
+
+def test_parameters_may_hold_numpy_values():
+    features = dict.fromkeys([np.int64(0), np.str_("zip")], "categorical")
+    model = NaiveBayes(features=features, limits=Limits(magnitude=np.float64(1000)))
+    assert loads(model.to_bytes()).schema == model.schema
