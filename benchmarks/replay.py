@@ -50,6 +50,25 @@ class Bench:
     def ours(self, events, *flags, suffix=".jsonl"):
         return self.cost([*STREAMNB, "replay", "--out", self.out, *flags], events, suffix)
 
+    def joining(self, events):
+        """With the labels in a log of their own, each 1,000 events late."""
+
+        def cost(some):
+            bare = [event | {"label": None, "at": at} for at, event in enumerate(some)]
+            late = [
+                {"id": e["id"], "label": e["label"], "at": at} for at, e in enumerate(some, 1000)
+            ]
+            logs = (
+                write(self.scratch / "bare.jsonl", bare),
+                write(self.scratch / "late.jsonl", late),
+            )
+            flags = ["--labels", logs[1], "--time", "at", "--out", self.out]
+            return best([*STREAMNB, "replay", logs[0], *flags], 3)
+
+        few, many = cost(events[:FEW]), cost(events)
+        assert self.out.read_bytes().count(b"\n") == len(events)
+        return per_event(many, few, len(events) - FEW).cpu
+
     def vowpal_wabbit(self, events):
         classes = list(dict.fromkeys(event["label"] for event in events))
         numbers, flags = (1, -1), ["--link", "logistic"]
@@ -83,6 +102,7 @@ def _typical(bench, name, events):
         ("`--ignore` a field", bench.ours(events, "--ignore", list(events[0])[1]), None),
         ("`--explain 3`", bench.ours(some, "--explain", 3), None),
         ("`--delay 1000`", bench.ours(some, "--delay", 1000), None),
+        ("`--labels` from a second log", bench.joining(events[: 2 * SLOW_SIZE]), None),
         ("`--model adaptive`", bench.ours(some, "--model", "adaptive"), None),
     ):
         shape = f"{variant}, {name}"

@@ -1,7 +1,7 @@
 """Records, as they come from a topic or a log."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import itemgetter
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 log = logging.getLogger("streamnb")
 _REJECTS_SHOWN = 5
 Headers = Sequence[tuple[str, bytes | None]]
+Peek = Callable[[Any], dict[str, Any] | None]
+"""Gives the event in a record's value, if there is one."""
 
 
 class Malformed(NamedTuple):

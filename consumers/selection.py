@@ -50,9 +50,7 @@ class Selection:
         if not depth or not isinstance(value, dict | list):
             return value  # if it is too deep, the model refuses it
         if isinstance(value, list):
-            items = (
-                item for item in map(_opened, value) if chosen or isinstance(item, dict | list)
-            )
+            items = (item for item in map(opened, value) if chosen or isinstance(item, dict | list))
             inner = (self._within(item, prefix, depth - 1, chosen) for item in items)
             return [item for item in inner if item not in ({}, [])]
         kept = {}
@@ -61,7 +59,7 @@ class Selection:
             if ignored:
                 continue
             if type(content) not in _SCALARS and isinstance(
-                content := _opened(content), dict | list
+                content := opened(content), dict | list
             ):
                 # Not even the keys of an emptied object are kept: they may be users' data.
                 if rest := self._within(content, f"{prefix}{name}.", depth - 1, chosen or named):
@@ -71,7 +69,7 @@ class Selection:
         return kept
 
 
-def _opened(value: Any) -> Any:
+def opened(value: Any) -> Any:
     """A decoder's tuple, dataclass or the like, as the list or dictionary that the model sees."""
     if type(value) not in _SCALARS and not isinstance(value, dict | list):
         with suppress(ValueError):  # the event is then refused, unless this field is left out
@@ -93,7 +91,7 @@ def pop_column(events: list[dict[str, Any]], name: str) -> list[Any]:
 
 def pop_field(event: dict[str, Any], name: str) -> Any:
     outer, _, inner = name.partition(".")
-    if name in event or not isinstance(within := _opened(event.get(outer)), dict):
+    if name in event or not isinstance(within := opened(event.get(outer)), dict):
         return event.pop(name, None)
     event[outer] = dict(within)
     return pop_field(event[outer], inner)

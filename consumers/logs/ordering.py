@@ -1,56 +1,66 @@
 """Puts logged events and late labels in the order in which a worker would meet them."""
 
-import heapq
 import logging
 import pickle
-import tempfile
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from itertools import islice
-from typing import IO, Any
-
-import msgspec
+from typing import Any
 
 from streamnb.errors import quote
 
 from ..errors import StreamError, UsageError
-from ..records import Malformed, Record, Records
+from ..records import Malformed, Peek, Record, Records
 from ..selection import pop_field
+from .recordings import payload_of
 
 log = logging.getLogger("streamnb")
 _BLOCK = 2048
 
 
 def by_time(
-    logs: Iterable[Records], labels_topic: str, time_field: str | None
+    logs: Iterable[Records], labels_topic: str, time_field: str | None, peek: Peek
 ) -> Iterator[Records]:
-    """Each partition keeps its own order. They wait in a temporary file, so memory stays flat."""
-    with tempfile.TemporaryFile() as spill:
-        places: dict[tuple[bool, Any], list[int]] = defaultdict(list)
+    with _spill() as spill:
+        clocks: dict[tuple[bool, int | None], float] = defaultdict(float)
         topics: set[str | None] = set()
         has_partitions = True
         for records in logs:
-            parts = defaultdict(list)
+            rows = []
             for record in records.each():
-                timed = record if time_field is None else _timed(record, time_field)
-                if timed.value is not None and type(timed.value) is not Malformed:
-                    if timed.timestamp is None:
-                        advice = "late labels need times: name their field with --time"
-                        raise StreamError(f"{record.place()}: {advice}")
+                timed = record if time_field is None else _timed(record, time_field, peek)
+                stream = record.topic == labels_topic, record.partition
+                if timed.timestamp is not None:
                     has_partitions &= record.partition is not None
-                parts[record.topic == labels_topic, record.partition].append(tuple(timed))
+                    # A partition keeps its own order. A plain log may be in any.
+                    if record.partition is None or timed.timestamp > clocks[stream]:
+                        clocks[stream] = float(timed.timestamp)
+                elif peek(timed.value) is not None:
+                    advice = "late labels need times: name their field with --time"
+                    raise StreamError(f"{record.place()}: {advice}")
+                rows.append((clocks[stream], stream[0], pickle.dumps(tuple(timed))))
             topics.update(records.topics)
-            for stream, part in parts.items():
-                places[stream].append(spill.tell())
-                pickle.dump(part, spill)
+            spill.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
         _check_topic(labels_topic, sorted(filter(None, topics)))
         # On a tie events come first.
-        streams = [_spilled(spill, places[stream]) for stream in sorted(places, key=lambda s: s[0])]
-        merged = heapq.merge(*streams, key=lambda record: record[3] or 0)
-        while (block := Records.of(islice(merged, _BLOCK))).size:
+        ordered = spill.execute("SELECT record FROM records ORDER BY time, is_label, rowid")
+        while found := ordered.fetchmany(_BLOCK):
+            block = Records.of(pickle.loads(record) for (record,) in found)
             # Joins are within a partition, so a recording drops its own to meet a plain log.
             yield block if has_partitions else block._replace(partitions=[None] * block.size)
+
+
+@contextmanager
+def _spill() -> Iterator[sqlite3.Connection]:
+    """SQLite sorts in temporary files, so memory stays flat."""
+    try:
+        with closing(sqlite3.connect("")) as spill:
+            spill.execute("CREATE TABLE records (time REAL, is_label INTEGER, record BLOB)")
+            yield spill
+    except sqlite3.OperationalError as error:
+        raise StreamError(f"can't sort the logs in TMPDIR: {error}") from None
 
 
 def _check_topic(labels_topic: str, topics: list[str]) -> None:
@@ -62,26 +72,15 @@ def _check_topic(labels_topic: str, topics: list[str]) -> None:
     log.warning("the logs hold no late label")
 
 
-def _spilled(spill: IO[bytes], places: list[int]) -> Iterator[Record]:
-    for place in places:
-        spill.seek(place)
-        yield from pickle.load(spill)
-
-
-def _timed(record: Record, field: str) -> Record:
-    event = record.value
-    try:
-        event = msgspec.json.decode(event, type=dict) if isinstance(event, bytes) else event
-    except (ValueError, RecursionError):
-        return record._replace(timestamp=0)  # the step rejects it, with the reason
-    if not isinstance(event, dict):
-        return record
-    time = pop_field(dict(event), field)
+def _timed(record: Record, field: str, peek: Peek) -> Record:
+    if (event := peek(record.value)) is None:
+        return record._replace(timestamp=None)  # the step rejects it, with the reason
+    time = pop_field(event, field)
     try:
         return record._replace(timestamp=milliseconds(time))
     except (TypeError, ValueError, OverflowError):
         reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
-        return record._replace(value=Malformed(msgspec.json.encode(event), reason))
+        return record._replace(timestamp=None, value=Malformed(payload_of(record) or b"", reason))
 
 
 def milliseconds(time: Any) -> int:

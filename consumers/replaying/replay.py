@@ -19,7 +19,7 @@ from ..logs.reading import read_logs
 from ..logs.settings import LogFormat, Reading, reading_for
 from ..logs.source import name_of
 from ..options import Options
-from ..records import Records, log_rejects
+from ..records import Peek, Records, log_rejects
 from ..scoring.advice import Advisor
 from ..scoring.scores import Scores
 from ..scoring.spelling import SpellingCheck
@@ -76,13 +76,14 @@ def run(
     }
     first, advisor, started = next(iter(runs.values())), Advisor(), time.perf_counter()
     reading = reading_for(list(models.values()), options, source.form)
-    spelling = SpellingCheck(options, first.model)
+    peek = first.step.reader.peek
+    spelling = SpellingCheck(options, first.model, peek)
     sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
     with tqdm(
         total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden
     ) as bar:
-        for records in _with_end(_records(source, reading, bar.update)):
+        for records in _with_end(_records(source, reading, peek, bar.update)):
             for name, one in runs.items():
                 outcome = one.step.finish() if records is None else one.step.process(records)
                 if one is first:
@@ -145,7 +146,7 @@ def _completed(options: Options, source: Source) -> Options:
     return options
 
 
-def _records(source: Source, reading: Reading, advance: Any) -> Iterator[Records]:
+def _records(source: Source, reading: Reading, peek: Peek, advance: Any) -> Iterator[Records]:
     topic, events = reading.options.labels_topic, read_logs(source.logs, reading, advance)
     if topic is None:
         return events
@@ -155,7 +156,7 @@ def _records(source: Source, reading: Reading, advance: Any) -> Iterator[Records
         for labels in read_logs(source.labels, reading, advance):
             yield labels._replace(topics=[topic] * labels.size)
 
-    return by_time(both(), topic, source.form.time)
+    return by_time(both(), topic, source.form.time, peek)
 
 
 def _with_end(blocks: Iterable[Records]) -> Iterator[Records | None]:

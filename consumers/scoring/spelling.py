@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-import msgspec
-
 from streamnb import Model
 from streamnb.batches.layout import as_text
 
 from ..errors import UsageError, nearest
 from ..options import Options
-from ..records import Records
+from ..records import Peek, Records
+from ..selection import opened
 
 log = logging.getLogger("streamnb")
 _SAMPLE = 200
@@ -23,8 +22,8 @@ _WATCHED = 5000
 class SpellingCheck:
     """Looks at events until it has met every field that an option names."""
 
-    def __init__(self, options: Options, model: Model) -> None:
-        self._options = options
+    def __init__(self, options: Options, model: Model, peek: Peek) -> None:
+        self._options, self._peek = options, peek
         self._names: dict[str, None] = {}
         self._was_empty = not model.n_learnt
         declared = model.schema.declared if self._was_empty else {}
@@ -40,9 +39,8 @@ class SpellingCheck:
             return
         for value in records.values if self._unmet else records.values[:_SAMPLE]:
             try:
-                event = self._decoded(value)
-                names = [name for name in _dotted(event, "") if name not in self._names]
-            except Exception:  # noqa: BLE001 (the step has rejected it, with the reason)
+                names = [name for name in _dotted(self._peek(value), "") if name not in self._names]
+            except RecursionError:  # the step has rejected it, with the reason
                 continue
             if len(self._names) < _MOST_NAMES:
                 self._names |= dict.fromkeys(names)
@@ -51,12 +49,6 @@ class SpellingCheck:
                     del self._unmet[glob]
             if not self._unmet and len(self._names) > 1:
                 return
-
-    def _decoded(self, value: Any) -> Any:
-        decoder = self._options.decoder
-        if isinstance(value, dict):
-            return decoder(msgspec.json.encode(value)) if decoder else value
-        return (decoder or msgspec.json.decode)(value)
 
     def doubts(self, model: Model, any_label: bool) -> Iterator[tuple[str, bool]]:
         """Each message, and whether it must be a mistake if these were all the events."""
@@ -83,8 +75,8 @@ class SpellingCheck:
 class SpellingWatch:
     """A stream has no end, so a worker only warns, once, about its first records."""
 
-    def __init__(self, options: Options, model: Model) -> None:
-        self._check: SpellingCheck | None = SpellingCheck(options, model)
+    def __init__(self, options: Options, model: Model, peek: Peek) -> None:
+        self._check: SpellingCheck | None = SpellingCheck(options, model, peek)
         self._n_seen, self._may_come_later = 0, options.has_late_labels
 
     def see(self, records: Records, model: Model) -> None:
@@ -102,11 +94,11 @@ class SpellingWatch:
 
 
 def _dotted(value: Any, prefix: str) -> Iterator[str]:
-    if isinstance(value, list):
+    if isinstance(value := opened(value), list):
         for item in value:
             yield from _dotted(item, prefix)
     elif isinstance(value, dict):
         for name, inner in value.items():
             yield f"{prefix}{name}"
-            if isinstance(inner, dict | list):
+            if not isinstance(inner, str | int | float):
                 yield from _dotted(inner, f"{prefix}{name}.")

@@ -67,6 +67,13 @@ class EventReader:
             events.labels.codes[dropped] = roles.NO_LABEL
         return events
 
+    def peek(self, value: Any) -> dict[str, Any] | None:
+        """One record's whole event, or None if it has none."""
+        try:
+            return self._decode_one(value)
+        except Exception as error:  # noqa: BLE001 (a user's decoder may raise anything)
+            return self._recover(value, 0, error, Events([])) or None
+
     def _by_row(self, values: Sequence[Any], events: Events) -> list[list[Any]]:
         """Pack each event's features, and return the column of each of `_roles`."""
         options, decode = self._options, self._decoder_for(values)

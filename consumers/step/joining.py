@@ -19,7 +19,7 @@ from .decoding import NO_FIELDS, Events
 from .outcome import Outcome
 from .predictions import NO_CLASS, Verdicts
 from .roles import join_key
-from .rows import Rows
+from .rows import Rows, Runner
 from .screening import Screen
 from .step import Step
 from .waiting import Delay, Entry, Plan, Waiting
@@ -52,13 +52,15 @@ class JoiningStep(Step):
         super().__init__(model, options)
         self.waiting = defaultdict(lambda: Waiting(options))
         self._delay = Delay(delay) if delay else None
+        # A copy that never learns. It keeps the kinds and classes that held labels will bring.
+        self._gate = Runner(model.clone(include_attributes=True)) if delay else self.runner
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
-        events, plan = self._reader.read(records.values), Plan()
-        with self.runner.model.engine.provisionally():
-            if self._delay:
-                predicted = self._hold(self._delay, events, plan)
-            else:
+        events, plan = self.reader.read(records.values), Plan()
+        if self._delay:
+            predicted = self._hold(self._delay, events, plan)
+        else:
+            with self.runner.model.engine.provisionally():
                 predicted = self._join(records, events, plan)
         return self._run(plan, records, events, predicted, learn)
 
@@ -71,7 +73,7 @@ class JoiningStep(Step):
 
     def _hold(self, delay: Delay, events: Events, plan: Plan) -> list[int]:
         """Fill `plan` from inline labels, and return the indices of the records to predict."""
-        self.runner.admit(Rows(events.fields, events.labels, events.weights), Job(events.refuse))
+        self._gate.admit(Rows(events.fields, events.labels, events.weights), Job(events.refuse))
         dropped, labels = events.dropped(), events.labels.each()
         predicted = [index for index in range(len(labels)) if index not in dropped]
         weights = events.weights or [1.0] * len(labels)

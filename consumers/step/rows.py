@@ -50,7 +50,7 @@ class Runner:
         self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
 
     def admit(self, rows: Rows, job: Job) -> Batch:
-        """Check rows as if to learn them. Call it within `Engine.provisionally`."""
+        """Check rows as if to learn them. Outside `Engine.provisionally`, their kinds stay."""
         batch = self._batch(as_list(rows.fields), rows.labels, rows.weights)
         self.model.engine.admission(batch, job, self._own(rows.labels)).admit(0, len(batch.rows))
         return batch

@@ -23,12 +23,12 @@ class Step:
         self.options, self.runner = options, Runner(model)
         self.waiting: dict[int | None, Waiting] = {}
         """By partition. Nothing waits unless labels are late."""
-        self._reader = EventReader(options, model.schema.limits)
+        self.reader = EventReader(options, model.schema.limits)
         self._last_label: str | None = None
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
         """Without `learn` the model stays as it is, and the lesson is for its replicas to learn."""
-        events, kept = self._reader.read(records.values), range(records.size)
+        events, kept = self.reader.read(records.values), range(records.size)
         rows, labels = Rows(events.fields, events.labels, events.weights), events.labels
         verdicts, lesson = self.runner.predict(rows, Job(events.refuse, learn=learn), self.options)
         if dropped := events.dropped():

@@ -100,8 +100,8 @@ class Worker:
         def runner() -> Runner:
             return from_file or self._replicas[0].runner
 
-        step_for(runner().model, options)  # refuses what can't go together
-        self._spelling = SpellingWatch(options, runner().model)
+        step = step_for(runner().model, options)  # refuses what can't go together
+        self._spelling = SpellingWatch(options, runner().model, step.reader.peek)
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
         member = self._insist(lambda: cluster.member(deployment.group, group.inputs))
         resources.enter_context(closing(member))

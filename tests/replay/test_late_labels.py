@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb import NaiveBayes, load
+from streamnb import Limits, NaiveBayes, load
 from streamnb_consumers import LogFormat, Options, UsageError, replay
 from streamnb_consumers.scoring.scores import Scores
 from streamnb_consumers.step import joining
@@ -267,3 +267,61 @@ def test_python_callers_may_give_labels_that_are_not_text():
     assert Options(positive=True).positive == "true"
     with pytest.raises(UsageError, match="--delay can't be negative"):
         joining.step_for(NaiveBayes(), Options(), delay=-1)
+
+
+@pytest.mark.parametrize("backwards", ["events", "labels"])
+def test_plain_logs_may_be_in_any_order(here, backwards):
+    logs = {
+        "events": [{"id": day, "v": "x", "at": 86_400 * day} for day in range(5000)],
+        "labels": [{"id": day, "label": 1, "at": 86_400 * day + 60} for day in range(5000)],
+    }
+    logs[backwards].reverse()
+    events, labels = (write_lines(f"{name}.jsonl", log) for name, log in logs.items())
+    summary = replay(events, labels=labels, form=LogFormat(time="at"))
+    assert (summary["labelled"], summary["rejected"]) == (5000, 0)
+
+
+def test_a_partition_keeps_its_order_whatever_its_times(here):
+    def recorded(offset, payload):
+        return {"topic": "t", "partition": 0, "offset": offset, "ts": 10**12, "payload": payload}
+
+    first, second = (json.dumps({"id": at, "v": "x", "at": at}) for at in (20, 10))
+    write_lines("events.jsonl", map(recorded, range(3), ["{broken", first, second]))
+    write_lines("labels.jsonl", [{"id": 20, "label": 1, "at": 30}])
+    replay("events.jsonl", labels="labels.jsonl", form=LogFormat(time="at"), out="out.jsonl")
+    found = list(map(json.loads, Path("out.jsonl").read_text().splitlines()))
+    assert [(one["id"], one["proba"]) for one in found] == [(20, {}), (10, {})]
+
+
+@pytest.mark.parametrize(
+    ("more", "decoder"),
+    [
+        ({"n": float("nan")}, None),
+        ({}, lambda value: {name.lower(): v for name, v in json.loads(value).items()}),
+    ],
+)
+def test_times_are_read_from_the_event_as_the_model_gets_it(here, more, decoder):
+    at = "AT" if decoder else "at"
+    write_lines("events.jsonl", [{"id": 1, "v": "x", at: 1.7e9} | more])
+    write_lines("labels.jsonl", [{"id": 1, "label": "y", at: 1.7e9 + 1}])
+    options, form = Options(decoder=decoder), LogFormat(time="at")
+    assert replay("events.jsonl", None, options, labels="labels.jsonl", form=form)["labelled"] == 1
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.fixed_dictionaries({"n": mixed, "label": st.sampled_from([None, *"xyz"])})),
+    st.integers(1, 5),
+    st.integers(1, 8),
+)
+def test_a_delay_rejects_and_learns_what_a_plain_replay_does(stream, size, delay):
+    results, records = [], as_records(stream)
+    for held in (0, delay):
+        model = NaiveBayes(limits=Limits(classes=2))
+        step = joining.step_for(model, Options(), held)
+        outcomes = [
+            step.process(records.between(at, at + size)) for at in range(0, len(stream), size)
+        ]
+        step.finish()
+        results.append(([r for outcome in outcomes for r in outcome.rejects], model.to_bytes()))
+    assert results[0] == results[1]

@@ -5,12 +5,14 @@ import math
 import os
 import pty
 import subprocess
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
 from sklearn import metrics
 
 from streamnb import NaiveBayes, load
+from streamnb_consumers import Options, replay
 from tests.support.commands import (
     STREAMNB,
     predictions_of,
@@ -308,3 +310,11 @@ def test_a_log_that_cannot_be_used_exits_1(content, message):
 
 def test_a_damaged_model_file_exits_1(log):
     assert streamnb("inspect", log) == (1, "", "error: events.jsonl: not a streamnb model file\n")
+
+
+def test_options_may_name_fields_within_a_decoders_objects_or_beside_a_nan(here):
+    user = make_dataclass("User", ["zip", "email"])("1", "a@example.com")
+    write_lines("log.jsonl", [{"v": "x", "n": float("nan"), "label": "y"}])
+    options = Options(only=["user.zip"], decoder=lambda _: {"user": user, "label": "y"})
+    assert list(replay("log.jsonl", options=options)["features"]) == ["user.zip"]
+    assert list(replay("log.jsonl", options=Options(only=["v"]))["features"]) == ["v"]
