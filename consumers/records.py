@@ -100,7 +100,7 @@ class Records(NamedTuple):
         return len(self.offsets)
 
     def at(self, index: int) -> Record:
-        return Record(*(column[index] for column in self._columns()))
+        return Record._make([column[index] for column in self._columns()])
 
     def each(self) -> Iterable[Record]:
         return map(Record, *self)

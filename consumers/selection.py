@@ -40,7 +40,7 @@ class Selection:
     def apply_all(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Flat events with much the same fields are changed in place, a field at a time."""
         names, values = set[str]().union(*events), chain.from_iterable(map(dict.values, events))
-        if len(names) > 2 * len(events[0]) or not _SCALARS.issuperset(map(type, values)):
+        if len(names) > 2 * max(map(len, events)) or not _SCALARS.issuperset(map(type, values)):
             return list(map(self.apply, events))
         for name in filterfalse(self.keeps, names):
             pop_column(events, name)

@@ -27,20 +27,22 @@ def by_time(
         clocks: dict[tuple[bool, int | None], float] = defaultdict(float)
         topics: set[str | None] = set()
         has_partitions = True
-        for records in logs:
+        for logged in logs:
+            records = logged if time_field is None else _timed(logged, time_field, peek)
             rows = []
-            for record in records.each():
-                timed = record if time_field is None else _timed(record, time_field, peek)
-                stream = record.topic == labels_topic, record.partition
-                if timed.timestamp is not None:
-                    has_partitions &= record.partition is not None
+            for record in zip(*records, strict=True):
+                topic, partition, _, time = record[:4]
+                stream = topic == labels_topic, partition
+                if time is not None:
+                    has_partitions &= partition is not None
                     # A partition keeps its own order. A plain log may be in any.
-                    if record.partition is None or timed.timestamp > clocks[stream]:
-                        clocks[stream] = float(timed.timestamp)
-                elif peek(timed.value) is not None:
+                    if partition is None or time > clocks[stream]:
+                        clocks[stream] = float(time)
+                elif peek((untimed := Record(*record)).value) is not None:
                     advice = "late labels need times: name their field with --time"
-                    raise StreamError(f"{record.place()}: {advice}")
-                rows.append((clocks[stream], stream[0], pickle.dumps(tuple(timed))))
+                    raise StreamError(f"{untimed.place()}: {advice}")
+                # sqlite3 binds these exact types without looking for an adapter.
+                rows.append((clocks[stream], int(stream[0]), bytearray(pickle.dumps(record))))
             topics.update(records.topics)
             spill.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
         _check_topic(labels_topic, sorted(filter(None, topics)))
@@ -57,6 +59,7 @@ def _spill() -> Iterator[sqlite3.Connection]:
     """SQLite sorts in temporary files, so memory stays flat."""
     try:
         with closing(sqlite3.connect("")) as spill:
+            spill.execute("PRAGMA page_size = 32768")
             spill.execute("CREATE TABLE records (time REAL, is_label INTEGER, record BLOB)")
             yield spill
     except sqlite3.OperationalError as error:
@@ -72,15 +75,20 @@ def _check_topic(labels_topic: str, topics: list[str]) -> None:
     log.warning("the logs hold no late label")
 
 
-def _timed(record: Record, field: str, peek: Peek) -> Record:
-    if (event := peek(record.value)) is None:
-        return record._replace(timestamp=None)  # the step rejects it, with the reason
-    time = pop_field(event, field)
-    try:
-        return record._replace(timestamp=milliseconds(time))
-    except (TypeError, ValueError, OverflowError):
-        reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
-        return record._replace(timestamp=None, value=Malformed(payload_of(record) or b"", reason))
+def _timed(records: Records, field: str, peek: Peek) -> Records:
+    """A record that is no event gets no time. The step rejects it, with the reason."""
+    values = list(records.values)
+    times: list[int | None] = [None] * records.size
+    for index, event in enumerate(map(peek, values)):
+        if event is None:
+            continue
+        time = pop_field(event, field)
+        try:
+            times[index] = milliseconds(time)
+        except (TypeError, ValueError, OverflowError):
+            reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
+            values[index] = Malformed(payload_of(records.at(index)) or b"", reason)
+    return records._replace(timestamps=times, values=values)
 
 
 def milliseconds(time: Any) -> int:

@@ -75,4 +75,6 @@ def join_key(name: object) -> str | None:
     """An id as text, so that 7 and "7" are one event."""
     if name is None or type(name) is str:
         return name
+    if type(name) is int:
+        return str(name)
     return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()
