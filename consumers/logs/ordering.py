@@ -63,7 +63,7 @@ def _spill() -> Iterator[sqlite3.Connection]:
             spill.execute("CREATE TABLE records (time REAL, is_label INTEGER, record BLOB)")
             yield spill
     except sqlite3.OperationalError as error:
-        raise StreamError(f"can't sort the logs in TMPDIR: {error}") from None
+        raise StreamError(f"can't sort the logs: {error}; is there room in TMPDIR?") from None
 
 
 def _check_topic(labels_topic: str, topics: list[str]) -> None:
