@@ -28,7 +28,7 @@ class Row(NamedTuple):
     @property
     def is_met(self):
         return self.target and (
-            self.ratio >= self.target if self.theirs else self.ours <= self.target
+            self.ratio >= self.target if self.theirs else self.ours < self.target
         )
 
 

@@ -171,7 +171,7 @@ def latency(bench, client, seconds=8):
         yield Row(
             "idle worker",
             client,
-            psutil.Process(process.pid).cpu_percent(5),
+            psutil.Process(process.pid).cpu_percent(20),
             target=2,
             unit="% of a core",
         )
