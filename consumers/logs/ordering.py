@@ -12,7 +12,7 @@ from typing import Any
 from streamnb.errors import quote
 
 from ..errors import StreamError, UsageError
-from ..records import Malformed, Peek, Record, Records
+from ..records import Malformed, Peek, Records
 from ..selection import pop_field
 from .recordings import payload_of
 
@@ -28,7 +28,9 @@ def by_time(
         topics: set[str | None] = set()
         has_partitions = True
         for logged in logs:
-            records = logged if time_field is None else _timed(logged, time_field, peek)
+            records = (
+                _stamped(logged, peek) if time_field is None else _timed(logged, time_field, peek)
+            )
             rows = []
             for record in zip(*records, strict=True):
                 topic, partition, _, time = record[:4]
@@ -38,9 +40,6 @@ def by_time(
                     # A partition keeps its own order. A plain log may be in any.
                     if partition is None or time > clocks[stream]:
                         clocks[stream] = float(time)
-                elif peek((untimed := Record(*record)).value) is not None:
-                    advice = "late labels need times: name their field with --time"
-                    raise StreamError(f"{untimed.place()}: {advice}")
                 # sqlite3 binds these exact types without looking for an adapter.
                 rows.append((clocks[stream], int(stream[0]), bytearray(pickle.dumps(record))))
             topics.update(records.topics)
@@ -73,6 +72,15 @@ def _check_topic(labels_topic: str, topics: list[str]) -> None:
         found = ", ".join(map(quote, topics[:10]))
         raise UsageError(f"--labels-topic {labels_topic!r}: the logs' topics are {found}")
     log.warning("the logs hold no late label")
+
+
+def _stamped(records: Records, peek: Peek) -> Records:
+    """With no field of times, each event must bring a timestamp of its own."""
+    for index, time in enumerate(records.timestamps):
+        if time is None and peek(records.values[index]) is not None:
+            advice = "late labels need times: name their field with --time"
+            raise StreamError(f"{records.at(index).place()}: {advice}")
+    return records
 
 
 def _timed(records: Records, field: str, peek: Peek) -> Records:

@@ -1,6 +1,7 @@
 """The step for labels that come after their events, and the choice between the two steps."""
 
 from collections import defaultdict
+from functools import cached_property
 from operator import eq
 
 import msgspec
@@ -52,8 +53,11 @@ class JoiningStep(Step):
         super().__init__(model, options)
         self.waiting = defaultdict(lambda: Waiting(options))
         self._delay = Delay(delay) if delay else None
-        # A copy that never learns. It keeps the kinds and classes that held labels will bring.
-        self._gate = Runner(model.clone(include_attributes=True)) if delay else self.runner
+
+    @cached_property
+    def _gate(self) -> Runner:
+        """A copy that never learns. It keeps the kinds and classes that held labels will bring."""
+        return Runner(self.runner.model.clone(include_attributes=True))
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
         events, plan = self.reader.read(records.values), Plan()
