@@ -300,6 +300,7 @@ def test_flags_may_not_contradict_a_loaded_model(log):
         (b"{a\n{b\n", "no usable event (2 rejected)"),
         (gzip.compress(b'{"a": 1}\n' * 999)[:-9], "damaged gzip"),
     ],
+    ids=["empty", "junk", "cut gzip"],  # gzip's bytes hold the time, and ids must not vary
 )
 def test_a_log_that_cannot_be_used_exits_1(content, message):
     Path("log.jsonl").write_bytes(content)
