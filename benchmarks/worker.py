@@ -15,7 +15,7 @@ from benchmarks import shapes
 from benchmarks.replay import LOOPS
 from benchmarks.timing import STREAMNB, Row, per_event, run
 from streamnb_consumers import Connection
-from streamnb_consumers.working.replica import current_model
+from streamnb_consumers.worker.replica import current_model
 from tests.support import topics
 from tests.support.broker import Broker
 

@@ -3,15 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# The function `replay` shares its name with a folder. Python binds a folder to its name when it
+# is first imported, so that is done and undone here, and `__getattr__` then finds the function.
+import_module(".replay", __name__)
+del globals()["replay"]
+
 if TYPE_CHECKING:
-    from .broker.connection import Connection
     from .errors import StreamError, UsageError
-    from .logs.settings import LogFormat
+    from .formats.settings import LogFormat
+    from .kafka.connection import Connection
     from .options import Options
-    from .replaying.expecting import verify
-    from .replaying.replay import replay
-    from .working.deployment import Deployment
-    from .working.worker import Worker
+    from .replay.golden import verify
+    from .replay.replay import replay
+    from .worker.deployment import Deployment
+    from .worker.worker import Worker
 
 __all__ = [
     "Connection",
@@ -26,15 +31,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Connection": ".broker.connection",
-    "Deployment": ".working.deployment",
-    "LogFormat": ".logs.settings",
+    "Connection": ".kafka.connection",
+    "Deployment": ".worker.deployment",
+    "LogFormat": ".formats.settings",
     "Options": ".options",
     "StreamError": ".errors",
     "UsageError": ".errors",
-    "Worker": ".working.worker",
-    "replay": ".replaying.replay",
-    "verify": ".replaying.expecting",
+    "Worker": ".worker.worker",
+    "replay": ".replay.replay",
+    "verify": ".replay.golden",
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO
 
-from streamnb.files import replacing
+from streamnb.records import replacing
 
 from .errors import UsageError
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from streamnb.batches.layout import as_text
+from streamnb.records import as_text
 
 from .errors import UsageError
 

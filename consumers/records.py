@@ -7,6 +7,8 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
+from streamnb.records import Fault
+
 log = logging.getLogger("streamnb")
 _REJECTS_SHOWN = 5
 Headers = Sequence[tuple[str, bytes | None]]
@@ -18,7 +20,7 @@ class Malformed(NamedTuple):
     """The value of a record that its log's reader could make no event of."""
 
     raw: bytes
-    reason: str
+    fault: Fault
 
 
 @dataclass
@@ -124,8 +126,12 @@ def picked(column: Sequence[Any], indices: Sequence[int]) -> Sequence[Any]:
 
 class Reject(NamedTuple):
     record: Record
-    reason: str
+    fault: Fault
     is_undecodable: bool = False
+
+    @property
+    def reason(self) -> str:
+        return str(self.fault)
 
 
 def log_rejects(rejects: list[Reject], so_far: int) -> None:

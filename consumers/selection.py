@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from streamnb.batches.packing import pack_event
+from streamnb.records import pack_event
 
 from .options import Options
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from streamnb.errors import Fault
+
 LONGEST_NAME = 1000
 # Squares of numbers this large still sum to a finite variance.
 LARGEST_MAGNITUDE = 1e100
@@ -43,3 +45,7 @@ class Limits:
 
 def over_limit(limits: Limits, name: str, what: str) -> str:
     return f"{what}, over the limit {name}={getattr(limits, name)}"
+
+
+def limit_fault(limits: Limits, name: str, what: str) -> Fault:
+    return Fault(f"over_limit_{name}", over_limit(limits, name, what))

@@ -5,10 +5,9 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-from streamnb import model_file
-from streamnb.batches.layout import frozen
 from streamnb.counts.rebasing import rebase
 from streamnb.errors import ModelFileError
+from streamnb.inputs.batch import frozen
 from streamnb.limits import Limits, over_limit
 from streamnb.models.adaptive.model import AdaptiveNB
 from streamnb.models.base import Model
@@ -20,6 +19,7 @@ from streamnb.models.multinomial import MultinomialNB
 from streamnb.models.naive import NaiveBayes
 from streamnb.models.normal import NormalBayes
 from streamnb.models.self_training import SelfTraining
+from streamnb.persistence import model_file
 
 _KINDS: list[type[Model]] = [NaiveBayes, AdaptiveNB, NormalBayes, CategoricalNB, GaussianNB]
 _KINDS += [MultinomialNB, BernoulliNB, ComplementNB]

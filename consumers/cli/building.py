@@ -8,13 +8,13 @@ import sys
 from importlib import import_module
 from typing import Any, TypeVar
 
-from streamnb import Limits, Model, load, loading
-from streamnb.counts.layout import KINDS
+from streamnb import Limits, Model, load
+from streamnb.records import KINDS, MODELS, build, carried_over
 
-from ..broker.connection import Connection
-from ..broker.properties import read_properties
 from ..errors import UsageError, nearest
-from ..logs.settings import LogFormat
+from ..formats.settings import LogFormat
+from ..kafka.connection import Connection
+from ..kafka.properties import read_properties
 from ..options import Decoder, Options
 
 Flags = dict[str, Any]
@@ -89,13 +89,13 @@ def models(flags: Flags) -> dict[str, Model]:
 
 
 def _parameters_of(name: str) -> set[str]:
-    if name not in loading.MODELS:
-        raise UsageError(f"--model: {name!r} is not one of {', '.join(loading.MODELS)}")
-    return {*inspect.signature(loading.MODELS[name]).parameters, "self_train"} & set(_PARAMETERS)
+    if name not in MODELS:
+        raise UsageError(f"--model: {name!r} is not one of {', '.join(MODELS)}")
+    return {*inspect.signature(MODELS[name]).parameters, "self_train"} & set(_PARAMETERS)
 
 
 def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
-    kind, declared = loading.MODELS[name], _declared(flags)
+    kind, declared = MODELS[name], _declared(flags)
     for field, declared_kind in declared.items():
         if declared_kind not in kind.kinds:
             raise UsageError(
@@ -105,7 +105,7 @@ def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
     if "features" in inspect.signature(kind).parameters:
         parameters = parameters | {"features": list(declared.items())}
     try:
-        return loading.build({"model": name, "limits": _limits(flags), **parameters})
+        return build({"model": name, "limits": _limits(flags), **parameters})
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -134,7 +134,7 @@ def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
         return (
             model
             if self_train is None
-            else loading.carried_over(model, loading.build(recipe | {"self_train": self_train}))
+            else carried_over(model, build(recipe | {"self_train": self_train}))
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

@@ -10,22 +10,22 @@ from typing import Any
 import click
 
 from streamnb import load
-from streamnb.batches.layout import as_text
+from streamnb.records import as_text
 
-from ..copying import producing, recording
 from ..errors import UsageError
+from ..evaluation import display
 from ..files import check_distinct, writing
-from ..logs.ordering import milliseconds
-from ..logs.settings import reading_for
-from ..logs.source import name_of
-from ..replaying import replay as replaying
-from ..replaying.expecting import Expectation
-from ..replaying.outputs import Observer, open_outputs
-from ..reporting import display
-from ..reporting.history import History
-from ..working.deployment import Deployment
-from ..working.replica import current_model
-from ..working.worker import Worker
+from ..formats.ordering import milliseconds
+from ..formats.settings import reading_for
+from ..formats.source import name_of
+from ..replay import replay as replaying
+from ..replay.golden import Expectation
+from ..replay.outputs import Observer, open_outputs
+from ..replay.report.history import History
+from ..tools import producing, recording
+from ..worker.deployment import Deployment
+from ..worker.replica import current_model
+from ..worker.worker import Worker
 from . import building
 from .building import Flags
 
@@ -56,7 +56,7 @@ def replay(flags: Flags) -> None:
         if flags["save"]:
             models[first].save(flags["save"])
     if flags["report"]:
-        from ..reporting.page import page
+        from ..replay.report.page import page
 
         names = ", ".join(os.path.basename(name_of(path)) for path in source.logs)
         with writing(flags["report"]) as file:
@@ -95,7 +95,7 @@ def worker(flags: Flags, stop: threading.Event) -> None:
     running = Worker(building.connection(flags), deployment, model, building.options(flags))
     with ExitStack() as stack:
         if flags["metrics_port"]:
-            from ..working.metrics import serving
+            from ..worker.metrics import serving
 
             stack.enter_context(
                 serving(running.monitor, flags["metrics_host"], flags["metrics_port"])

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from ..reporting.display import printable
+from ..evaluation.display import printable
 
 
 class _Text(logging.Handler):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.layout import DERIVED, WEIGHT
 from streamnb.counts.store import Store, lay_end_to_end
+from streamnb.inputs.batch import Array, Struct
+from streamnb.jit.compiling import inlined
 
 _MOST_VALUES = 1_200_000
 _MOST_COUNTS = 31_200_000

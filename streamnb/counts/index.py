@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamnb.batches.keys import U, signed
-from streamnb.batches.layout import Array
-from streamnb.compiling import Kernel, inlined
+from streamnb.inputs.batch import Array
+from streamnb.inputs.hashing import U, signed
+from streamnb.jit.compiling import Kernel, inlined
 
 ABSENT = -1
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
+from streamnb.inputs.batch import Array, Struct
+from streamnb.jit.compiling import inlined
 
 KINDS = ("categorical", "numeric", "text")
 CATEGORICAL, NUMERIC, PROSE = range(3)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamnb.batches.layout import Array
 from streamnb.counts.layout import KINDS, MEAN, MOMENTS, VARIANCE, WEIGHT, blend
 from streamnb.counts.store import Store, lay_end_to_end
 from streamnb.errors import MergeError, quote
+from streamnb.inputs.batch import Array
 from streamnb.limits import Limits, over_limit
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from streamnb.counts.admission import Schema
 from streamnb.counts.eviction import keep_values
 from streamnb.counts.layout import MOMENTS, WEIGHT
 from streamnb.counts.store import Store
+from streamnb.counts.validation import Schema
 from streamnb.errors import quote
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.batches.keys import PADDING
-from streamnb.batches.layout import Array, as_text, read_spelling
 from streamnb.counts.index import build_index, enter
 from streamnb.counts.layout import CATEGORICAL, FEATURE, KINDS, PROSE, SIZES, STATE, VALUE, Counts
 from streamnb.counts.terms import key_spellings
+from streamnb.inputs.batch import Array, as_text, read_spelling
+from streamnb.inputs.hashing import PADDING
 
 _PADDING = np.zeros(PADDING, np.uint8)
 

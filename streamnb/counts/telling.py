@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamnb.batches.layout import Array, as_text
 from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, WEIGHT, is_identifier
 from streamnb.counts.store import Store
+from streamnb.inputs.batch import Array, as_text
 
 _LONGEST = 40
 

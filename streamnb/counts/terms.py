@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.batches import keys
-from streamnb.batches.keys import TEXT_BIT, U
-from streamnb.batches.layout import BOOLEAN, TEXT, Array, Batch, Struct
-from streamnb.batches.unpacking import copy_bytes
-from streamnb.compiling import Kernel, inlined
-from streamnb.counts import tokens
 from streamnb.counts.index import ABSENT, find, slot_of
 from streamnb.counts.layout import DERIVED, NUMERIC, POOL, PROSE, Counts
+from streamnb.inputs import hashing, tokens
+from streamnb.inputs.batch import BOOLEAN, TEXT, Array, Batch, Struct
+from streamnb.inputs.hashing import TEXT_BIT, U
+from streamnb.inputs.unpacking import copy_bytes
+from streamnb.jit.compiling import Kernel, inlined
 
 NUMBER = -2
 """The `value` of a term that is a number. Any other term has a row in `values`, or is ABSENT."""
@@ -82,7 +81,7 @@ def _gather_values(
     size = atom.size if word >= 0 else 8
     is_prose = not is_count and counts.features[U(feature)].kind == PROSE
     is_prose = is_prose and word >= 0 and atom.tag == TEXT
-    if cursor.text + 2 * size + keys.PADDING > len(scratch.text):
+    if cursor.text + 2 * size + hashing.PADDING > len(scratch.text):
         return False
     first, known = cursor.term, False
     if is_prose:
@@ -95,7 +94,9 @@ def _gather_values(
         if word >= 0:
             term.key = atom.key
         else:
-            term.key = keys.boolean_key(number) if word == BOOLEAN else keys.number_key(number)
+            term.key = (
+                hashing.boolean_key(number) if word == BOOLEAN else hashing.number_key(number)
+            )
         cursor.term += 1
     for index in range(first, cursor.term):
         term = scratch.terms[U(index)]
@@ -152,7 +153,7 @@ def _gather_tokens(text: Array, atom: Struct, scratch: Scratch) -> None:
     cursor.text = end
     for index in range(first, cursor.term):
         term = terms[U(index)]
-        term.tag, term.key = TEXT, keys.text_key(scratch.text, term.start, term.size)
+        term.tag, term.key = TEXT, hashing.text_key(scratch.text, term.start, term.size)
 
 
 @inlined
@@ -188,5 +189,7 @@ def key_spellings(counts: Counts, spellings: Array, out: Array) -> None:
     for row in range(len(out)):
         value = counts.values[row]
         if value.tag == TEXT:
-            key = keys.text_key(spellings, keys.signed(value.start), keys.signed(value.size))
+            key = hashing.text_key(
+                spellings, hashing.signed(value.start), hashing.signed(value.size)
+            )
             out[row] = value_key(counts.features[value.feature], key)

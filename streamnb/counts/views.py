@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.batches.layout import Array
 from streamnb.counts.layout import DERIVED, KINDS, MEAN, NUMERIC, VARIANCE, WEIGHT, is_identifier
 from streamnb.counts.store import Store
+from streamnb.inputs.batch import Array
 
 _EXAMPLES = 10
 

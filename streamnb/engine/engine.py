@@ -9,17 +9,18 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from streamnb.batches.labels import Labels
-from streamnb.batches.layout import FINE, FIRST_NEW, UNLABELLED, Array, Batch
-from streamnb.batches.unpacking import Unpacker
 from streamnb.counts import eviction, merging
-from streamnb.counts.admission import Admission, Schema
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import CURSOR, TERM, Scratch, enter_row
-from streamnb.counts.tokens import fold_table
+from streamnb.counts.validation import Admission, Schema
 from streamnb.engine.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL, Loop
 from streamnb.engine.tally import TALLY_ROWS
-from streamnb.pinning import Pin, pin
+from streamnb.errors import Refuse
+from streamnb.inputs.batch import FINE, FIRST_NEW, UNLABELLED, Array, Batch
+from streamnb.inputs.labels import Labels
+from streamnb.inputs.tokens import fold_table
+from streamnb.inputs.unpacking import Unpacker
+from streamnb.jit.arguments import Pin, pin
 
 T = TypeVar("T")
 _NO_EVENT = b""
@@ -46,7 +47,7 @@ class Maths:
 class Job(NamedTuple):
     """What to do with a batch."""
 
-    refuse: Callable[[int, str], None]
+    refuse: Refuse
     """Told each refused row and the reason. If it raises, nothing is learnt."""
     wanted: int = PROBABILITIES
     learn: bool = True

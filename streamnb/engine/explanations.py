@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.batches.layout import Array, Batch, Struct, atom_value, read_spelling
 from streamnb.counts.layout import PROSE
 from streamnb.engine.engine import Engine
 from streamnb.engine.loop import OPENING
+from streamnb.inputs.batch import Array, Batch, Struct, atom_value, read_spelling
 
 PRIOR = "(prior)"
 

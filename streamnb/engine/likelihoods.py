@@ -2,12 +2,12 @@
 
 import math
 
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.layout import MEAN, VARIANCE, WEIGHT, Counts, blend, fade, is_identifier
 from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.engine.tally import LOGS, credit, multiply, multiply_repeatedly
+from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 
 # A feature that varies less than this is constant, and a squared distance stops growing at its
 # inverse. Both keep every log-likelihood finite.

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 
-from streamnb.batches.layout import UNLABELLED, Array, Batch, Struct
-from streamnb.batches.unpacking import Rules, unpack_event
-from streamnb.compiling import Kernel, inlined
-from streamnb.counts.admission import DONE, inspect_rows
 from streamnb.counts.eviction import must_evict
 from streamnb.counts.layout import Counts, fade
 from streamnb.counts.terms import Scratch, enter_values, gather
+from streamnb.counts.validation import DONE, inspect_rows
 from streamnb.engine.likelihoods import count_terms, independent_evidence, smoothed_prior
 from streamnb.engine.tally import LOGS, PRIOR, PRODUCT, credit, softmax
-from streamnb.pinning import Pin, content_of
+from streamnb.inputs.batch import UNLABELLED, Array, Batch, Struct
+from streamnb.inputs.unpacking import Rules, unpack_event
+from streamnb.jit.arguments import Pin, content_of
+from streamnb.jit.compiling import Kernel, inlined
 
 Loop = Kernel[[Pin, bytes, int, float], int]
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.batches.labels import Labels, checked_labels, checked_weights
-from streamnb.batches.layout import Array
-from streamnb.batches.tables import Table, refuse_row
 from streamnb.counts.index import ABSENT
 from streamnb.engine import matrices
 from streamnb.engine.engine import Engine, Job
 from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
+from streamnb.inputs.batch import Array
+from streamnb.inputs.labels import Labels, checked_labels, checked_weights
+from streamnb.inputs.tables import Table, refuse_row
 
 
 def predict(engine: Engine, table: Table, wanted: int) -> tuple[Array, list[Any]]:

@@ -11,11 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.batches.keys import U
-from streamnb.batches.labels import Labels
-from streamnb.batches.layout import Array
-from streamnb.batches.tables import spelled_names
-from streamnb.compiling import Kernel
 from streamnb.counts.eviction import must_evict
 from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import (
@@ -32,6 +27,11 @@ from streamnb.counts.layout import (
 from streamnb.engine.engine import Engine
 from streamnb.engine.likelihoods import TINY, gaussian_of, squared_distance
 from streamnb.engine.tally import lower_to_zero, normalise
+from streamnb.inputs.batch import Array
+from streamnb.inputs.hashing import U
+from streamnb.inputs.labels import Labels
+from streamnb.inputs.tables import spelled_names
+from streamnb.jit.compiling import Kernel
 from streamnb.limits import LONGEST_NAME
 
 Joint = Callable[[Any], Array]

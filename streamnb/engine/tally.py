@@ -2,9 +2,9 @@
 
 import math
 
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.terms import Scratch
+from streamnb.inputs.batch import Array, Struct
+from streamnb.jit.compiling import inlined
 
 LOGS, PRODUCT, PRIOR = range(3)
 TALLY_ROWS = 3

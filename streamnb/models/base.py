@@ -10,21 +10,21 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from river import base
 
-from streamnb import model_file
-from streamnb.batches.labels import Labels, checked_label, checked_weights
-from streamnb.batches.layout import UNLABELLED, Batch
-from streamnb.batches.packing import PACKING_ERRORS, as_list, pack, pack_event
-from streamnb.batches.tables import Table
 from streamnb.counts import views
-from streamnb.counts.admission import Schema
 from streamnb.counts.layout import KINDS
 from streamnb.counts.telling import telling_values
+from streamnb.counts.validation import Schema
 from streamnb.engine import explanations, many
 from streamnb.engine.engine import Answers, Engine, Job, Maths
 from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
-from streamnb.errors import InputError, MergeError, quote
-from streamnb.files import replacing
+from streamnb.errors import Fault, InputError, MergeError, quote
+from streamnb.inputs.batch import UNLABELLED, Batch
+from streamnb.inputs.labels import Labels, checked_label, checked_weights
+from streamnb.inputs.packing import PACKING_ERRORS, as_list, pack, pack_event
+from streamnb.inputs.tables import Table
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
+from streamnb.persistence import model_file
+from streamnb.persistence.files import replacing
 
 Event = Mapping[Any, Any]
 Label = Any
@@ -302,5 +302,5 @@ def _check_mergeable(model: Model, other: object) -> None:
         )
 
 
-def _refuse(row: int, reason: str) -> NoReturn:
-    raise InputError(reason)
+def _refuse(row: int, fault: Fault) -> NoReturn:
+    raise InputError(str(fault))

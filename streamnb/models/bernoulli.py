@@ -10,8 +10,6 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import Kernel, inlined
 from streamnb.counts.layout import POOL, Counts, fade
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import Scratch
@@ -19,6 +17,8 @@ from streamnb.engine.engine import Maths
 from streamnb.engine.likelihoods import add_value, smoothed_prior, touch_feature
 from streamnb.engine.loop import loop_with
 from streamnb.engine.tally import LOGS, credit, multiply
+from streamnb.inputs.batch import Array, Struct
+from streamnb.jit.compiling import Kernel, inlined
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.models.base import Label, check_range
 from streamnb.models.token_counts import TokenCountModel

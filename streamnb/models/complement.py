@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 
-from streamnb.batches.layout import Array
-from streamnb.compiling import inlined
 from streamnb.counts.layout import POOL, WEIGHT, Counts, fade
 from streamnb.counts.terms import Scratch
 from streamnb.engine.engine import Maths
 from streamnb.engine.loop import loop_with
 from streamnb.engine.tally import credit, multiply_repeatedly
+from streamnb.inputs.batch import Array
+from streamnb.jit.compiling import inlined
 from streamnb.models.token_counts import TokenCountModel
 
 

@@ -10,8 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamnb.batches.layout import Array
-from streamnb.compiling import inlined
 from streamnb.counts.layout import MEAN, MOMENTS, NUMERIC, VARIANCE, WEIGHT, Counts, fade
 from streamnb.counts.store import Planes, Store
 from streamnb.counts.terms import Scratch
@@ -19,6 +17,8 @@ from streamnb.engine.engine import Maths
 from streamnb.engine.likelihoods import TINY, add_number, touch_feature
 from streamnb.engine.loop import loop_with
 from streamnb.engine.tally import LOGS, credit, multiply
+from streamnb.inputs.batch import Array
+from streamnb.jit.compiling import inlined
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice
 from streamnb.models.naive import VAR_FLOOR

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB, NaiveBayes
-from streamnb.batches.layout import atom_value, cell_value
-from streamnb.batches.packing import pack
-from streamnb.batches.unpacking import Unpacker
+from streamnb.inputs.batch import atom_value, cell_value
+from streamnb.inputs.packing import pack
+from streamnb.inputs.unpacking import Unpacker
 from tests.support.models import assert_same_counts, trained
 
 COLUMNS = {

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb import Limits, ModelFileError, NaiveBayes, load, model_file
+from streamnb import Limits, ModelFileError, NaiveBayes, load
 from streamnb.loading import loads
+from streamnb.persistence import model_file
 from tests.support.models import flattened, stream, trained
 
 

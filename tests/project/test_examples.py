@@ -7,7 +7,7 @@ from pathlib import Path
 import fastavro
 import pytest
 
-from streamnb_consumers.logs.recordings import to_line
+from streamnb_consumers.formats.recordings import to_line
 from streamnb_consumers.records import Record
 from tests.support.commands import streamnb
 

@@ -7,9 +7,9 @@ import pytest
 
 from streamnb import load
 from streamnb_consumers import Options, replay
-from streamnb_consumers.logs.recordings import from_kcat
-from streamnb_consumers.working.journal import Journal
-from streamnb_consumers.working.replica import current_model
+from streamnb_consumers.formats.recordings import from_kcat
+from streamnb_consumers.worker.changelog import Journal
+from streamnb_consumers.worker.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
 from tests.simulation.schedule import Bystander
 from tests.support.models import assert_same_counts

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import Limits, load
-from streamnb_consumers.logs import source
+from streamnb_consumers.formats import source
 from streamnb_consumers.records import Malformed
 from tests.support.commands import predictions_of, read_lines, streamnb, succeed, write_lines
 from tests.support.streams import events

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from streamnb import Limits, NaiveBayes, load
 from streamnb_consumers import LogFormat, Options, UsageError, replay
-from streamnb_consumers.scoring.scores import Scores
-from streamnb_consumers.step import joining
-from streamnb_consumers.step.waiting import Waiting
+from streamnb_consumers.evaluation.scores import Scores
+from streamnb_consumers.processing import joining
+from streamnb_consumers.processing.join_buffer import JoinBuffer
 from tests.support.commands import predictions_of, streamnb, write_lines
 from tests.support.models import assert_same_counts
 from tests.support.streams import as_records, events
@@ -39,7 +39,7 @@ def join(*script, **options):
     """What was learnt of each event, the reasons for rejects, and the tally."""
     step = step_for(**options)
     outcome = step.process(records_of(script))
-    counts = step.runner.model.feature_counts.get("v", {})
+    counts = step.learner.model.feature_counts.get("v", {})
     return (
         {value[3:]: dict(by_class) for value, by_class in counts.items()},
         [r.reason for r in outcome.rejects],
@@ -155,13 +155,13 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
     )
     expected, outcomes = whole.process(records), []
     for start in range(0, len(script), size):
-        parts.waiting[0] = Waiting(parts.options, journal)
+        parts.waiting[0] = JoinBuffer(parts.options, journal)
         parts.waiting[0].keep_journal()
         outcomes.append(parts.process(records.between(start, start + size)))
         journal.append(parts.waiting[0].changes())
     assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
     assert Counter(r for outcome in outcomes for r in outcome.rejects) == Counter(expected.rejects)
-    assert parts.runner.model.to_bytes() == whole.runner.model.to_bytes()
+    assert parts.learner.model.to_bytes() == whole.learner.model.to_bytes()
 
 
 def test_delay_holds_each_label_back(here):

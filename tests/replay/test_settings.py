@@ -8,8 +8,8 @@ import pytest
 
 from streamnb import load
 from streamnb_consumers import UsageError
-from streamnb_consumers.broker.properties import Properties, read_properties
 from streamnb_consumers.cli.main import cli
+from streamnb_consumers.kafka.properties import Properties, read_properties
 from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.streams import events
 

@@ -13,15 +13,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb import Limits, NaiveBayes, SelfTraining
-from streamnb.batches.packing import pack
+from streamnb import InputError, Limits, NaiveBayes, SelfTraining
 from streamnb.engine import explanations
-from streamnb_consumers import Options, StreamError, UsageError
+from streamnb.inputs.packing import pack
+from streamnb_consumers import Options, UsageError
+from streamnb_consumers.processing.decoding import EventReader
+from streamnb_consumers.processing.roles import labels_of
+from streamnb_consumers.processing.step import Step
 from streamnb_consumers.records import Columns
 from streamnb_consumers.selection import Selection
-from streamnb_consumers.step.decoding import EventReader
-from streamnb_consumers.step.roles import labels_of
-from streamnb_consumers.step.step import Step
 from tests.support.streams import as_records, events
 
 
@@ -114,7 +114,7 @@ def test_a_model_of_events_knows_its_numeric_categories_in_python():
     assert [model.predict_one({"zip": code}) for code in (94103, "94103")] == ["b", "b"]
     model.learn_one({}, 1)
     model.learn_one({}, "1")
-    with pytest.raises(StreamError, match="same text"):
+    with pytest.raises(InputError, match="same text"):
         process([{}], model)
 
 

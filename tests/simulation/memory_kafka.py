@@ -5,7 +5,7 @@ Every call yields to a scheduler, which may delay it, fail it, or crash its call
 
 from dataclasses import dataclass, field
 
-from streamnb_consumers.broker.interface import (
+from streamnb_consumers.kafka.interface import (
     MARK,
     Assignment,
     Interrupted,

@@ -16,11 +16,11 @@ from unittest import mock
 from greenlet import getcurrent, greenlet
 
 from streamnb_consumers import Deployment, Options, Worker
-from streamnb_consumers.broker.interface import Interrupted, Message
+from streamnb_consumers.kafka.interface import Interrupted, Message
+from streamnb_consumers.processing.joining import step_for
 from streamnb_consumers.records import Records
-from streamnb_consumers.step.joining import step_for
-from streamnb_consumers.working import checkpoints, pieces, worker
-from streamnb_consumers.working.replica import current_model
+from streamnb_consumers.worker import checkpoints, chunks, worker
+from streamnb_consumers.worker.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
 from tests.support.models import MODELS, assert_same_counts
 from tests.support.streams import events
@@ -231,7 +231,7 @@ def simulate(seed):
     random.seed(seed)
     run = Run(seed)
     with (
-        mock.patch.object(pieces, "PIECE_BYTES", 300),
+        mock.patch.object(chunks, "PIECE_BYTES", 300),
         mock.patch.object(checkpoints, "MOST_LESSONS", 4),
         mock.patch.object(worker, "CHORES_EVERY", 0.5),
         mock.patch.object(logging.getLogger("streamnb"), "disabled", True),

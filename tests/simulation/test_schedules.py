@@ -1,7 +1,7 @@
 import pytest
 
 from streamnb_consumers import StreamError
-from streamnb_consumers.working.replica import Replica
+from streamnb_consumers.worker.replica import Replica
 from tests.simulation import memory_kafka
 from tests.simulation.schedule import COMMIT_STEPS, simulate
 

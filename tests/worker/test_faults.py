@@ -10,13 +10,13 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 
 from streamnb import NaiveBayes
-from streamnb.batches.labels import Labels
-from streamnb.batches.packing import pack
-from streamnb_consumers.broker.interface import Interrupted
-from streamnb_consumers.step.rows import Rows
-from streamnb_consumers.working import pieces
-from streamnb_consumers.working.model_log import Lesson, Span
-from streamnb_consumers.working.replica import current_model
+from streamnb.inputs.labels import Labels
+from streamnb.inputs.packing import pack
+from streamnb.records import Rows
+from streamnb_consumers.kafka.interface import Interrupted
+from streamnb_consumers.worker import chunks
+from streamnb_consumers.worker.model_log import Lesson, Span
+from streamnb_consumers.worker.replica import current_model
 from tests.support import topics
 from tests.support.commands import streamnb
 from tests.support.streams import events
@@ -41,7 +41,7 @@ def lesson(site, start, stop, partition=0):
     data = Lesson.of(
         [Span(site.topic, partition, start, stop)], Rows([pack({"v": "x"})], Labels.of(["extra"]))
     ).encode()
-    return pieces.cut((f"{site.group}.model-log", 0), pieces.LESSON, data)[1]
+    return chunks.cut((f"{site.group}.model-log", 0), chunks.LESSON, data)[1]
 
 
 def write(cluster, messages, name=None):
@@ -196,7 +196,7 @@ def test_a_lesson_is_learnt_once_and_a_gap_is_fatal(site, cluster):
 def test_an_unknown_format_stops_the_worker(site, cluster, monkeypatch):
     site.create().drain()
     with monkeypatch.context() as patch:
-        patch.setattr(pieces, "VERSION", 99)
+        patch.setattr(chunks, "VERSION", 99)
         write(cluster, lesson(site, 0, 1))
     assert "format version 99" in site.refusal()
 
@@ -205,7 +205,7 @@ def test_a_checkpoint_that_was_left_half_written_is_passed_over(site, cluster):
     site.create().send(events(10)).drain()
     write(
         cluster,
-        pieces.cut((f"{site.group}.model-log", 0), pieces.CHECKPOINT, bytes(600_000))[1][:1],
+        chunks.cut((f"{site.group}.model-log", 0), chunks.CHECKPOINT, bytes(600_000))[1][:1],
     )
     site.send(events(10)).drain()
     assert site.model().n_learnt == 20

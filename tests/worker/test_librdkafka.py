@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamnb_consumers.broker import deadlines
-from streamnb_consumers.broker.interface import Assignment, Interrupted
-from streamnb_consumers.broker.librdkafka import cluster as adapter
-from streamnb_consumers.broker.librdkafka import writing
+from streamnb_consumers.kafka import deadlines
+from streamnb_consumers.kafka.interface import Assignment, Interrupted
+from streamnb_consumers.kafka.librdkafka import cluster as adapter
+from streamnb_consumers.kafka.librdkafka import producer
 
 
 @pytest.fixture
@@ -32,8 +32,8 @@ def test_offsets_that_are_never_acknowledged_can_be_retried(monkeypatch):
         flush=lambda _: 0,
         send_offsets_to_transaction=lambda *_: released.wait(30),
     )
-    writer = writing.Writer(lambda _: stuck, 10)
-    monkeypatch.setattr(writing, "_SPARE_SECONDS", 0)
+    writer = producer.Writer(lambda _: stuck, 10)
+    monkeypatch.setattr(producer, "_SPARE_SECONDS", 0)
     monkeypatch.setattr(writer, "_patience", 0.05)
     with pytest.raises(Interrupted, match="sending offsets: no answer"):
         writer.send_offsets({("events", 0): 1}, Assignment([], None))
@@ -44,6 +44,6 @@ def test_a_writer_that_will_not_close_is_abandoned(monkeypatch):
     released, finished = threading.Event(), threading.Event()
     stuck = SimpleNamespace(purge=lambda **_: (released.wait(30), finished.set()))
     monkeypatch.setattr(deadlines, "CLOSING_SECONDS", 0.05)
-    writing.Writer(lambda _: stuck, None).close()
+    producer.Writer(lambda _: stuck, None).close()
     assert not finished.is_set()
     released.set()

@@ -7,7 +7,7 @@ import urllib.request
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamnb_consumers import Connection, Deployment, Options, Worker
-from streamnb_consumers.working import metrics
+from streamnb_consumers.worker import metrics
 from tests.support import topics
 from tests.support.broker import free_port
 from tests.support.streams import events

@@ -85,7 +85,7 @@ def test_produce_keeps_a_rate_or_the_recorded_pace(site, monkeypatch):
         def sleep(self, seconds):
             self.now += seconds
 
-    monkeypatch.setattr("streamnb_consumers.copying.producing.time", clock := Clock())
+    monkeypatch.setattr("streamnb_consumers.tools.producing.time", clock := Clock())
     write_lines(
         "log.jsonl",
         [

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array
-from streamnb.compiling import inlined
+from streamnb.inputs.batch import Array
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
 from streamnb.models.adaptive.layout import FAST, LINE, MIX, SLOW, WHOLE
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamnb.batches import keys
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.index import ABSENT, find
 from streamnb.counts.layout import DERIVED, PROSE, Counts, is_identifier
 from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.inputs import hashing
+from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, tuning, tuples
 from streamnb.models.adaptive import layout as at
 
@@ -71,10 +71,10 @@ def _bin(counts: Counts, number: Struct, term: Struct, work: Array) -> None:
     own, row = counts.own[U(source)], work[U(source * at.WORK_COLUMNS) :]
     position = row[at.POSITION] = bins.squeezed(bins.in_scales(own, number.amount))
     epoch = np.float64(own[at.EPOCH]).view(np.uint64)
-    code = keys.mix(counts.features[U(number.feature)].key ^ epoch)
+    code = hashing.mix(counts.features[U(number.feature)].key ^ epoch)
     row[at.CODE] = np.int64(code >> _CODE_SHIFT)
     place = np.int64(np.floor(position * tuning.BINS_PER_UNIT + 0.5))
-    _start(term, number, keys.mix(code + U(place)), number.source)
+    _start(term, number, hashing.mix(code + U(place)), number.source)
 
 
 @inlined

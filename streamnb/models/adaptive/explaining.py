@@ -1,11 +1,11 @@
 """Hands the score to the shared loop, and on its second pass shares out the log-odds."""
 
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.engine.tally import LOGS
+from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuples
 from streamnb.models.adaptive.arithmetic import evidence, left_after, mix_of, smoothing, totals

@@ -6,13 +6,13 @@ them leans on a later one.
 
 import math
 
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.engine.likelihoods import count_terms
 from streamnb.engine.tally import softmax
+from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, tuning, tuples
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive.arithmetic import (

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from streamnb.batches.layout import Array
 from streamnb.counts.store import Planes, Store
 from streamnb.engine.engine import Maths
 from streamnb.engine.loop import loop_with
+from streamnb.inputs.batch import Array
 from streamnb.limits import Limits
 from streamnb.models.adaptive import layout, tuning
 from streamnb.models.adaptive.explaining import answer, share_out

@@ -9,11 +9,11 @@ of the last one learnt, and so how far recent evidence applies to it.
 
 import math
 
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array, Struct
-from streamnb.compiling import inlined
 from streamnb.counts.layout import PROSE, Counts
 from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, tuning
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive.arithmetic import (

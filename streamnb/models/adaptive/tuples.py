@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from streamnb.batches import keys
-from streamnb.batches.keys import U
-from streamnb.batches.layout import Array
-from streamnb.compiling import inlined
 from streamnb.counts.layout import Counts
+from streamnb.inputs import hashing
+from streamnb.inputs.batch import Array
+from streamnb.inputs.hashing import U
+from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import layout as at
 from streamnb.models.adaptive import tuning
 from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL
@@ -83,7 +83,7 @@ def end_round(counts: Counts, terms: Array, work: Array) -> None:
             counts.by_class[plane, label] = 0.0
     for trial in range(at.TRIALS):
         size = tuning.TRIAL_SIZES[trial % len(tuning.TRIAL_SIZES)]
-        salt = keys.mix(U(counts.state[0].n_learnt * at.TRIALS + trial))
+        salt = hashing.mix(U(counts.state[0].n_learnt * at.TRIALS + trial))
         _draw(counts.own[at.FIRST_TRIAL + trial], counts.features, terms, work, size, salt)
 
 
@@ -121,7 +121,7 @@ def _draw(own: Array, features: Array, terms: Array, work: Array, size: int, sal
         highest = U(0)
         for index in range(len(terms)):
             source = at.FIRST_FEATURE + terms[index].feature
-            lot = keys.mix(features[terms[index].feature].key ^ salt)
+            lot = hashing.mix(features[terms[index].feature].key ^ salt)
             can_join = work[source * at.WORK_COLUMNS + at.CAN_JOIN] == work[at.SERIAL]
             if can_join and highest < lot < ceiling:
                 highest, own[at.MEMBERS + found] = lot, source

@@ -1,0 +1,136 @@
+"""Running scores of predictions against labels, in constant memory."""
+
+from collections import Counter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamnb.records import Array, Labels
+
+CLIP = 1e-15
+CALIBRATION_BINS = 10
+# Average precision needs a ranking. Bins of the log-odds, finest near even odds, stand in for it.
+_RANK_BINS, _LARGEST_LOG_ODDS = 1 << 17, 750.0
+
+
+class Scored(NamedTuple):
+    """Predictions whose labels are known, by column."""
+
+    classes: list[Any]
+    """Those of `proba`, then the labels that the model lacked."""
+    proba: Array
+    decisions: Array
+    labels: Array
+    """With `decisions`, indices into `classes`."""
+    repeats: Array
+    """Whether each label was the last one known when its prediction was made."""
+
+    @classmethod
+    def of(
+        cls, classes: list[str], proba: Array, decisions: Array, labels: Labels, repeats: Array
+    ) -> Self:
+        codes, names = labels.renamed(labels.names, first=classes)
+        return cls(names, proba, decisions, codes, repeats)
+
+    def between(self, start: int, stop: int) -> "Scored":
+        return Scored(self.classes, *(column[start:stop] for column in self[1:]))
+
+    def hits_and_losses(self) -> tuple[Array, Array]:
+        rows = np.flatnonzero(self.labels < self.proba.shape[1])
+        likelihood = np.zeros(len(self.labels))
+        likelihood[rows] = self.proba[rows, self.labels[rows]]
+        return self.decisions == self.labels, -np.log(np.maximum(likelihood, CLIP))
+
+
+class Scores:
+    def __init__(self, positive: str | None = None) -> None:
+        self.positive = positive
+        self.confusion: Counter[tuple[Any, str | None]] = Counter()
+        """By label and prediction."""
+        self.calibration = np.zeros((3, CALIBRATION_BINS))
+        """For each bin of the predicted class's probability: events, that probability, hits."""
+        self._loss = 0.0
+        self._repeats = 0
+        self._ranks = np.zeros((2, _RANK_BINS if positive is not None else 0))
+
+    @classmethod
+    def pooled(cls, parts: list["Scores"]) -> "Scores":
+        whole = cls()
+        for part in parts:
+            whole.confusion.update(dict(part.confusion))  # a copy, as another thread may be adding
+            whole.calibration += part.calibration
+            whole._loss += part._loss
+            whole._repeats += part._repeats
+        return whole
+
+    def add(self, scored: Scored) -> None:
+        if not len(scored.labels):
+            return
+        hits, losses = scored.hits_and_losses()
+        names = [None, *scored.classes]
+        pairs = np.unique(
+            (scored.labels + 1) * len(names) + scored.decisions + 1, return_counts=True
+        )
+        for pair, count in np.transpose(pairs).tolist():
+            self.confusion[names[pair // len(names)], names[pair % len(names)]] += count
+        self._loss += float(losses.sum())
+        self._repeats += int(scored.repeats.sum())
+        self._add_calibration(scored, hits)
+        if self.positive is not None:
+            self._add_ranks(scored)
+
+    def _add_calibration(self, scored: Scored, hits: Array) -> None:
+        made = np.flatnonzero(scored.decisions >= 0)
+        confidence = scored.proba[made, scored.decisions[made]]
+        bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        for totals, weights in zip(self.calibration, (None, confidence, hits[made]), strict=True):
+            totals += np.bincount(bins, weights, CALIBRATION_BINS)
+
+    def _add_ranks(self, scored: Scored) -> None:
+        column = [*scored.classes, self.positive].index(self.positive)
+        is_known = column < scored.proba.shape[1]
+        p = scored.proba[:, column] if is_known else np.zeros(len(scored.labels))
+        with np.errstate(divide="ignore"):
+            odds = np.clip(np.log(p) - np.log1p(-p), -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
+        place = (1 - np.arcsinh(odds) / np.arcsinh(_LARGEST_LOG_ODDS)) / 2
+        is_positive = (scored.labels == column).astype(np.intp)
+        np.add.at(self._ranks, (is_positive, (place * (_RANK_BINS - 1)).astype(np.intp)), 1)
+
+    def summary(self) -> dict[str, Any]:
+        actual: Counter[str] = Counter()
+        predicted: Counter[str | None] = Counter()
+        for (label, prediction), count in self.confusion.items():
+            actual[label] += count
+            predicted[prediction] += count
+        labelled = actual.total()
+        names = sorted({*actual, *filter(None, predicted)})
+        right = {name: self.confusion[name, name] for name in names}
+        events, confidence, hits = self.calibration
+        return {
+            "labelled": labelled,
+            "accuracy": _ratio(sum(right.values()), labelled),
+            "log_loss": _ratio(self._loss, labelled),
+            "calibration_error": _ratio(np.abs(confidence - hits).sum(), events.sum()),
+            **({} if self.positive is None else {"average_precision": self._average_precision()}),
+            "baselines": {
+                "majority": _ratio(max(actual.values(), default=0), labelled),
+                "repeat_last_label": _ratio(self._repeats, labelled),
+            },
+            "classes": {
+                name: {
+                    "labelled": actual[name],
+                    "precision": _ratio(right[name], predicted[name]),
+                    "recall": _ratio(right[name], actual[name]),
+                }
+                for name in names
+            },
+        }
+
+    def _average_precision(self) -> float | None:
+        positives, events = self._ranks[1], self._ranks.sum(axis=0)
+        precision = np.cumsum(positives) / np.maximum(np.cumsum(events), 1)
+        return _ratio((precision * positives).sum(), positives.sum())
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

@@ -1,0 +1,48 @@
+"""The step for events that bring their labels with them."""
+
+import numpy as np
+
+from streamnb import Model
+from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Rows
+
+from ..evaluation.scores import Scored
+from ..options import Options
+from ..records import Records
+from .decoding import EventReader
+from .join_buffer import JoinBuffer
+from .outcome import Outcome
+
+
+class Step:
+    """Test-then-train over records. No result depends on how they are cut into calls."""
+
+    def __init__(self, model: Model, options: Options) -> None:
+        self.options, self.learner = options, Learner(model)
+        self.waiting: dict[int | None, JoinBuffer] = {}
+        """By partition. Nothing waits unless labels are late."""
+        self.reader = EventReader(options, model.schema.limits)
+        self._rule = DecisionRule(options.positive, options.threshold, options.explain)
+        self._last_label: str | None = None
+
+    def process(self, records: Records, learn: bool = True) -> Outcome:
+        """Without `learn` the model stays as it is, and the lesson is for its replicas to learn."""
+        events, kept = self.reader.read(records.values), range(records.size)
+        rows, labels = Rows(events.fields, events.labels, events.weights), events.labels
+        batch, lesson = self.learner.predict(rows, events.refuse, self._rule, learn)
+        if dropped := events.dropped():
+            kept = np.delete(kept, list(dropped)).tolist()
+            batch, labels = batch.taken(kept), labels.taken(kept)
+        return Outcome.of(records, events, kept, batch, self._scored(batch, labels), lesson)
+
+    def finish(self) -> Outcome:
+        """Call at the end of a log."""
+        return self.process(Records.of([]))
+
+    def _scored(self, batch: PredictionBatch, labels: Labels) -> Scored:
+        known = labels.present()
+        codes, names = labels = labels.taken(known)
+        repeats = np.diff(codes, prepend=-1) == 0
+        if len(codes):
+            repeats[0], self._last_label = names[codes[0]] == self._last_label, names[codes[-1]]
+        proba, decisions = batch.proba.compress(known, axis=0), batch.decisions[known]
+        return Scored.of(batch.classes, proba, decisions, labels, repeats)

@@ -1,0 +1,42 @@
+"""Writes a replay's predictions and rejects."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import IO
+
+import msgspec
+
+from ..files import Path, writing
+from ..formats import recordings
+from ..options import Options
+from ..processing.outcome import Outcome
+from ..processing.predictions import predictions_of
+
+Observer = Callable[[Outcome], object]
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def open_outputs(
+    stack: ExitStack, out: Path | None, rejects: Path | None, options: Options
+) -> list[Observer]:
+    observers: list[Observer] = []
+    if out is not None:
+        observers.append(partial(_write_predictions, stack.enter_context(writing(out)), options))
+    if rejects is not None:
+        observers.append(partial(_write_rejects, stack.enter_context(writing(rejects))))
+    return observers
+
+
+def _write_predictions(file: IO[bytes], options: Options, outcome: Outcome) -> None:
+    batch = outcome.batch
+    if not options.explain:  # --expect has its own use for them
+        batch = batch._replace(explanations=[None] * len(outcome.ids))
+    file.write(_encode_lines(predictions_of(batch, outcome.ids, outcome.records)))
+
+
+def _write_rejects(file: IO[bytes], outcome: Outcome) -> None:
+    for record, fault, _ in outcome.rejects:
+        file.write(
+            recordings.to_line(record, file=record.file, line=record.line, reason=str(fault))
+        )

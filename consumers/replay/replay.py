@@ -1,0 +1,168 @@
+"""Test-then-train over logs, in constant memory."""
+
+import dataclasses
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from tqdm import tqdm
+
+from streamnb import Model, NaiveBayes
+
+from ..errors import StreamError
+from ..evaluation.diagnostics import Advisor
+from ..evaluation.scores import Scores
+from ..evaluation.unknown_fields import SpellingCheck
+from ..files import Path, check_distinct
+from ..formats.ordering import by_time
+from ..formats.reading import read_logs
+from ..formats.settings import LogFormat, Reading, reading_for
+from ..formats.source import name_of
+from ..options import Options
+from ..processing.joining import step_for
+from ..processing.outcome import Outcome
+from ..processing.step import Step
+from ..records import Peek, Records, log_rejects
+from .outputs import Observer, open_outputs
+
+Summary = dict[str, Any]
+
+
+def replay(
+    logs: Path | Sequence[Path],
+    model: Model | None = None,
+    options: Options = Options(),
+    *,
+    form: LogFormat = LogFormat(),
+    labels: Path | Sequence[Path] = (),
+    delay: int = 0,
+    out: Path | None = None,
+    rejects: Path | None = None,
+) -> Summary:
+    """Predict, then learn, each event of `logs`, and return what `replay --json` prints.
+
+    `model` learns in place. `labels` are logs of late labels, and `delay` holds inline labels back
+    by that many events. `out` and `rejects` are files to write.
+    """
+    check_distinct([*paths_of(logs), *paths_of(labels)], {"out": out, "rejects": rejects})
+    with ExitStack() as stack:
+        observers = open_outputs(stack, out, rejects, options)
+        source = Source(paths_of(logs), form, paths_of(labels), delay)
+        return run(source, {"": model or NaiveBayes()}, options, {"": observers})[""]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    logs: Sequence[Path]
+    form: LogFormat
+    labels: Sequence[Path] = ()
+    delay: int = 0
+    progress: bool = False
+
+
+def run(
+    source: Source,
+    models: Mapping[str, Model],
+    options: Options,
+    observers: Mapping[str, Sequence[Observer]],
+) -> dict[str, Summary]:
+    """One pass over the logs for any number of models."""
+    options = _completed(options, source)
+    runs = {
+        name: _ModelRun(step_for(model, options, source.delay)) for name, model in models.items()
+    }
+    first, advisor, started = next(iter(runs.values())), Advisor(), time.perf_counter()
+    reading = reading_for(list(models.values()), options, source.form)
+    peek = first.step.reader.peek
+    spelling = SpellingCheck(options, first.model, peek)
+    sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
+    hidden = None if source.progress else True  # None hides it where stderr is no terminal
+    with tqdm(
+        total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden
+    ) as bar:
+        for records in _with_end(_records(source, reading, peek, bar.update)):
+            for name, one in runs.items():
+                outcome = one.step.finish() if records is None else one.step.process(records)
+                if one is first:
+                    spelling.see(records)
+                    log_rejects(outcome.rejects, one.tally["rejected"])
+                for observe in (one.see, *observers.get(name, ())):
+                    observe(outcome)
+            advisor.watch(first.model, last=records is None)
+    if not any(one.tally["predicted"] for one in runs.values()):
+        names = ", ".join(map(name_of, source.logs))
+        raise StreamError(f"{names}: no usable event ({first.tally['rejected']} rejected)")
+    spelling.conclude(first.model, any_label=any(one.scores.confusion for one in runs.values()))
+    return {name: one.summary(time.perf_counter() - started) for name, one in runs.items()}
+
+
+class _ModelRun:
+    def __init__(self, step: Step) -> None:
+        self.step, self.model = step, step.learner.model
+        self.scores = Scores(step.options.positive)
+        self.tally: Counter[str] = Counter()
+
+    def see(self, outcome: Outcome) -> None:
+        self.scores.add(outcome.scored)
+        self.tally += outcome.tally
+
+    def summary(self, seconds: float) -> Summary:
+        tally, joined = self.tally, {}
+        if self.step.options.has_late_labels:
+            joined = {"waiting": sum(waiting.size for waiting in self.step.waiting.values())}
+            joined |= {name: tally[name] for name in _JOIN_COUNTS}
+        kinds = {
+            str(name): feature.kind for name, feature in self.model.describe_features().items()
+        }
+        return {
+            "events": tally["predicted"],
+            "rejected": tally["rejected"],
+            "tombstones": tally["tombstones"],
+            **self.scores.summary(),
+            **({"late_labels": joined} if joined else {}),
+            "features": kinds,
+            "seconds": seconds,
+        }
+
+
+_JOIN_COUNTS = (
+    "expired",
+    "evicted",
+    "unmatched_labels",
+    "repeated_labels",
+    "without_id",
+    "conflicts",
+)
+
+
+def _completed(options: Options, source: Source) -> Options:
+    if source.labels:
+        options = dataclasses.replace(options, labels_topic=options.labels_topic or "labels")
+    if source.form.time is not None:
+        options = dataclasses.replace(options, ignore=(*options.ignore, source.form.time))
+    return options
+
+
+def _records(source: Source, reading: Reading, peek: Peek, advance: Any) -> Iterator[Records]:
+    topic, events = reading.options.labels_topic, read_logs(source.logs, reading, advance)
+    if topic is None:
+        return events
+
+    def both() -> Iterator[Records]:
+        yield from events
+        for labels in read_logs(source.labels, reading, advance):
+            yield labels._replace(topics=[topic] * labels.size)
+
+    return by_time(both(), topic, source.form.time, peek)
+
+
+def _with_end(blocks: Iterable[Records]) -> Iterator[Records | None]:
+    yield from blocks
+    yield None
+
+
+def paths_of(logs: Path | Sequence[Path]) -> list[Path]:
+    return [logs] if isinstance(logs, str | os.PathLike) else list(logs)

@@ -1,0 +1,77 @@
+"""What happened over a replay, in a bounded number of bins."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from streamnb.records import Array
+
+from ...evaluation.scores import Scores
+from ...processing.outcome import Outcome
+
+_BINS = 128
+_MOST_NAMES = 200
+_PARTICULARS = re.compile(
+    r", got .*| \(byte \d+\)|(?<= is )\d+ bytes|(?<=label )'.*'|(?<=id )'.*'|\S+(?= is too large)"
+)
+
+
+class Series:
+    """Sums over equal runs of events. The runs double in length as the stream grows."""
+
+    def __init__(self) -> None:
+        self.width, self.size = 1, 0
+        self.sums: dict[object, Array] = {}
+
+    def add(self, size: int, columns: dict[object, Array]) -> None:
+        while self.size + size > _BINS * self.width:
+            self.width *= 2
+            for sums in self.sums.values():
+                sums[: _BINS // 2], sums[_BINS // 2 :] = sums.reshape(-1, 2).sum(axis=1), 0
+        bins = np.arange(self.size, self.size + size) // self.width
+        for name, values in columns.items():
+            self.sums[name] = self.sums.get(name, 0) + np.bincount(bins, values, _BINS)
+        self.size += size
+
+    def ends(self) -> Array:
+        return np.minimum(np.arange(1, -(-self.size // self.width) + 1) * self.width, self.size)
+
+    def rolling(self, sums: Array) -> Array:
+        """The mean over each bin and the few before it."""
+        window, ends = np.ones(self.window // self.width), self.ends()
+        counts = np.convolve(np.diff(ends, prepend=0), window)[: len(ends)]
+        return np.convolve(sums, window)[: len(ends)] / counts
+
+    @property
+    def window(self) -> int:
+        return self.width * 6
+
+
+class History:
+    def __init__(self) -> None:
+        self.scores, self.labelled, self.events = Scores(), Series(), Series()
+        self.unseen: Counter[str] = Counter()
+        self.rejects: Counter[str] = Counter()
+
+    def see(self, outcome: Outcome) -> None:
+        scored, unseen = outcome.scored, outcome.batch.unseen
+        self.scores.add(scored)
+        if len(scored.labels):
+            hits, losses = scored.hits_and_losses()
+            columns: dict[object, Array] = {
+                "hits": hits,
+                "losses": losses,
+                "repeats": scored.repeats,
+            }
+            for label in np.unique(scored.labels).tolist():
+                columns["class", scored.classes[label]] = scored.labels == label
+            self.labelled.add(len(hits), columns)
+        self.events.add(len(unseen), {"unseen": np.fromiter(map(bool, unseen), np.bool_)})
+        _count(self.unseen, [field for fields in unseen for field in fields])
+        _count(self.rejects, [_PARTICULARS.sub("", reject.reason) for reject in outcome.rejects])
+
+
+def _count(counter: Counter[str], names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        counter[name if name in counter or len(counter) < _MOST_NAMES else "(others)"] += count

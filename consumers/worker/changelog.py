@@ -1,0 +1,117 @@
+"""Keeps each partition's waiting events in a topic, so that they outlive their worker."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import msgspec
+import zstandard
+
+from ..kafka.interface import Cluster, Message, Partition
+from ..options import Options
+from ..processing.join_buffer import ChangelogBlock, JoinBuffer
+from .chunks import CHANGES, KeepAlive, cut, read_entries
+
+_decode = msgspec.msgpack.Decoder(ChangelogBlock).decode
+
+
+class Journal:
+    """One partition's waiting events, read from their journal."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        number: int,
+        options: Options,
+        keep_alive: KeepAlive,
+    ) -> None:
+        self._cluster, self._partition = cluster, (topic, number)
+        # Offsets, each with the serial that no entry before it reaches.
+        self._marks: deque[tuple[int, int]] = deque()
+        self._written = ChangelogBlock([], 0, 0, 0)
+        self._is_marked = True
+        self.waiting = JoinBuffer(options, self._read(keep_alive))
+        self.waiting.keep_journal()
+
+    def _read(self, keep_alive: KeepAlive) -> Iterator[ChangelogBlock]:
+        partition = self._partition
+        start, end = (
+            self._cluster.offsets([partition], edge)[partition] for edge in ("start", "end")
+        )
+        if start == end:
+            return
+        with closing(self._cluster.reader([partition])) as reader:
+            for entry in read_entries(reader, partition, start, end, keep_alive):
+                self._marks.append((entry.offset, self._written.serial))
+                changes = _decode(zstandard.decompress(entry.data))
+                self._written = msgspec.structs.replace(changes, entries=[])
+                yield changes
+
+    def messages(self) -> list[Message]:
+        """The block to commit with the batch that made these changes."""
+        changes = self.waiting.changes()
+        if changes == self._written:
+            return []
+        self._written, self._is_marked = msgspec.structs.replace(changes, entries=[]), False
+        return block(self._partition, changes)
+
+    def trim(self) -> None:
+        """Between transactions, delete the blocks whose every entry has expired."""
+        if self._is_marked:
+            return
+        spent = None
+        while self._marks and self._marks[0][1] <= self._written.oldest:
+            spent = self._marks.popleft()[0]
+        if spent:
+            self._cluster.delete_before(self._partition, spent)
+        end = self._cluster.offsets([self._partition], "end")[self._partition]
+        self._marks.append((end, self._written.serial))
+        self._is_marked = True
+
+
+class Journals:
+    """The journals of a worker's partitions. There are none unless it has two `inputs`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        inputs: list[str],
+        options: Options,
+        keep_alive: KeepAlive,
+    ) -> None:
+        self._read = partial(Journal, cluster, topic, options=options, keep_alive=keep_alive)
+        self._inputs = inputs
+        self._open: dict[int, Journal] = {}
+        self._positions: dict[Partition, int] = {}
+
+    def open(self, numbers: list[int], positions: dict[Partition, int]) -> None:
+        """Reading a journal is slow, so one whose inputs haven't moved since is kept."""
+        sides = {number: [(topic, number) for topic in self._inputs] for number in self._open}
+        kept = {
+            number: journal
+            for number, journal in self._open.items()
+            if all(self._positions.get(side, -1) == positions.get(side) for side in sides[number])
+        }
+        self._open = {n: kept.get(n) or self._read(n) for n in numbers if len(self._inputs) > 1}
+        self.stand_at(positions)
+
+    def stand_at(self, positions: dict[Partition, int]) -> None:
+        """Note the input positions at which memory and topic agree; none during a commit."""
+        self._positions = dict(positions)
+
+    def waiting(self) -> dict[int | None, JoinBuffer]:
+        return {number: journal.waiting for number, journal in self._open.items()}
+
+    def messages(self) -> list[Message]:
+        return [message for journal in self._open.values() for message in journal.messages()]
+
+    def trim(self) -> None:
+        for journal in self._open.values():
+            journal.trim()
+
+
+def block(partition: Partition, changes: ChangelogBlock) -> list[Message]:
+    return cut(partition, CHANGES, zstandard.compress(msgspec.msgpack.encode(changes), level=1))[1]

@@ -1,0 +1,105 @@
+"""Entries of the model log and the journal, cut into checksummed pieces that fit in a message."""
+
+import os
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..errors import StreamError
+from ..kafka.interface import Interrupted, Message, OutOfRangeError, Partition, Reader
+from ..records import Records
+
+VERSION = 1
+LESSON, CHECKPOINT, CHANGES = range(3)
+PIECE_BYTES = 500_000
+POLL_SECONDS, PIECES_A_POLL = 0.02, 500
+KeepAlive = Callable[[], object]
+"""Called often during a long read. It may raise to end it."""
+_MAGIC = b"SNBL"
+# Magic, version, kind, the entry's name, index, count, and the CRC-32 of the data up to here.
+_HEADER = struct.Struct("<4sHH16sIII")
+
+
+class LogEntry(NamedTuple):
+    kind: int
+    name: bytes
+    data: bytes
+    offset: int
+    """Where its first piece is."""
+
+
+def cut(partition: Partition, kind: int, data: bytes) -> tuple[bytes, list[Message]]:
+    """A new entry's unique name, and its messages."""
+    name, starts, checksum, messages = os.urandom(16), range(0, len(data), PIECE_BYTES), 0, []
+    for index, start in enumerate(starts):
+        piece = data[start : start + PIECE_BYTES]
+        checksum = zlib.crc32(piece, checksum)
+        header = _HEADER.pack(_MAGIC, VERSION, kind, name, index, len(starts), checksum)
+        messages.append(Message(partition[0], header + piece, partition=partition[1]))
+    return name, messages
+
+
+@dataclass
+class _Open:
+    kind: int
+    offset: int
+    checksum: int = 0
+    pieces: list[bytes] = field(default_factory=list)
+
+
+class Assembler:
+    """Puts entries together again. Pieces from different writers may alternate."""
+
+    def __init__(self) -> None:
+        self._open: dict[bytes, _Open] = {}
+
+    @property
+    def is_within_lesson(self) -> bool:
+        return any(entry.kind == LESSON for entry in self._open.values())
+
+    def entries(self, records: Records) -> Iterator[LogEntry]:
+        for at, (offset, value) in enumerate(zip(records.offsets, records.values, strict=True)):
+            if value is None or len(value) < _HEADER.size or not value.startswith(_MAGIC):
+                raise StreamError(f"{records.at(at).place()}: this record is not streamnb's")
+            _, version, kind, name, index, count, checksum = _HEADER.unpack_from(value)
+            if version != VERSION:
+                place = records.at(at).place()
+                raise StreamError(f"{place}: format version {version} is unknown: upgrade streamnb")
+            if index == 0:
+                self._begin(name, _Open(kind, offset))
+            if (entry := self._open.get(name)) is None:
+                continue  # it began before the place where reading did
+            entry.pieces.append(value[_HEADER.size :])
+            entry.checksum = zlib.crc32(entry.pieces[-1], entry.checksum)
+            intact = entry.checksum == checksum and len(entry.pieces) == index + 1
+            if not intact and kind != CHECKPOINT:  # an older checkpoint will do, but nothing else
+                raise StreamError(f"{records.at(at).place()}: the record fails its checksum")
+            if not intact or index + 1 == count:
+                del self._open[name]
+                if intact:
+                    yield LogEntry(kind, name, b"".join(entry.pieces), entry.offset)
+
+    def _begin(self, name: bytes, entry: _Open) -> None:
+        # Checkpoints are written outside transactions, so a crash leaves one open for ever.
+        abandoned = [other for other, old in self._open.items() if old.kind == CHECKPOINT]
+        if len(abandoned) > 2 and entry.kind == CHECKPOINT:
+            del self._open[abandoned[0]]
+        self._open[name] = entry
+
+
+def read_entries(
+    reader: Reader, partition: Partition, start: int, stop: int, keep_alive: KeepAlive
+) -> Iterator[LogEntry]:
+    assembler = Assembler()
+    reader.seek(partition, start)
+    # Transaction markers take up offsets, so the end is a position and never a record.
+    while reader.position(partition) < stop:
+        try:
+            fetched = reader.poll(POLL_SECONDS, PIECES_A_POLL)
+        except OutOfRangeError:
+            raise Interrupted(f"topic {partition[0]!r} was trimmed as it was being read") from None
+        for records in fetched.values():
+            yield from assembler.entries(records)
+        keep_alive()

@@ -1,0 +1,65 @@
+"""What the model log holds: lessons, and checkpoints of the model that they add up to."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import zstandard
+
+from streamnb.records import Rows, as_list
+
+
+class Span(NamedTuple):
+    """The input offsets that a lesson covers in one partition, from `start` up to `stop`."""
+
+    topic: str
+    partition: int
+    start: int
+    stop: int
+    after_gap: bool = False
+    """Whether the user chose to skip the records before `start`."""
+
+
+class Lesson(msgspec.Struct):
+    spans: list[Span]
+    labels: list[str]
+    weights: Sequence[float] | None
+    rows: bytes
+    """The labelled events' features, as a MessagePack list."""
+
+    @classmethod
+    def of(cls, spans: list[Span], rows: Rows) -> Self:
+        return cls(spans, rows.labels.each(), rows.weights, as_list(rows.fields))
+
+    def encode(self) -> bytes:
+        return zstandard.compress(msgspec.msgpack.encode(self), level=1)
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        return msgspec.msgpack.decode(zstandard.decompress(data), type=cls)
+
+
+class Charter(msgspec.Struct):
+    """What a group's first checkpoint fixes for good."""
+
+    options: dict[str, Any]
+    topic_ids: dict[str, str]
+    seed: str | None
+    """What the model began as, if not empty: a file's checksum, or another group."""
+
+
+class Checkpoint(msgspec.Struct):
+    """The model after every lesson before `position` in the log."""
+
+    position: int
+    charter: Charter
+    positions: list[tuple[str, int, int]]
+    conflicts: int
+    model: bytes
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        return msgspec.msgpack.decode(data, type=cls)

@@ -1,0 +1,93 @@
+"""What a worker has done since it started, for the status line and for metrics."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Callable
+
+from streamnb import Model
+
+from ..evaluation.diagnostics import Advisor
+from ..evaluation.scores import Scored, Scores
+from ..processing.join_buffer import JoinBuffer
+from ..processing.outcome import Outcome
+from ..records import log_rejects
+from .replica import Replica
+
+log = logging.getLogger("streamnb")
+_STATUS_EVERY = 30.0
+_ROLLING_PARTS, _PART_LABELS = 10, 1000
+
+
+class Monitor:
+    def __init__(self, clock: Callable[[], float], positive: str | None) -> None:
+        self.positive = positive
+        self.tally: Counter[str] = Counter()
+        self.gauges: dict[str, float] = {}
+        self.is_ready = False
+        self.last_beat = clock()
+        self.advisor = Advisor()
+        self.observers: list[Callable[[Outcome], object]] = []
+        self._clock, self._checkpoint = clock, (-1, clock())
+        self._recent: deque[Scores] = deque([Scores()], _ROLLING_PARTS)
+        self._reported, self._reported_at = Counter[str](), clock()
+
+    def silence(self) -> float:
+        """Seconds since the worker's loop last came round."""
+        return self._clock() - self.last_beat
+
+    def committed(self, outcome: Outcome) -> None:
+        log_rejects(outcome.rejects, self.tally["rejected"] - self._reported["rejected"])
+        if outcome.tally["evicted"] and self.tally["evicted"] == self._reported["evicted"]:
+            log.warning("--max-waiting is cutting --label-window short: the oldest are evicted")
+        self.tally = self.tally + outcome.tally + Counter(labelled=len(outcome.scored.labels))
+        self._roll(outcome.scored)
+        for observe in self.observers:
+            observe(outcome)
+
+    def _roll(self, scored: Scored) -> None:
+        """The last ten thousand labels or so, in parts that drop off one at a time."""
+        size = len(scored.labels)
+        for start in range(max(size - _ROLLING_PARTS * _PART_LABELS, 0), size, _PART_LABELS):
+            if self._recent[-1].confusion.total() >= _PART_LABELS:
+                self._recent.append(Scores())
+            self._recent[-1].add(scored.between(start, start + _PART_LABELS))
+
+    def measure(self, model: Model, replica: Replica, lag: int, waiting: list[JoinBuffer]) -> None:
+        if not replica.backlog.lessons or replica.checkpoints[-1] != self._checkpoint[0]:
+            self._checkpoint = replica.checkpoints[-1], self._clock()
+        self.gauges = {
+            "checkpoint_age_seconds": self._clock() - self._checkpoint[1],
+            "lag": lag,
+            "model_learnt": model.n_learnt,
+            "model_conflicts": replica.conflicts,
+            **{f"model_{name}": size for name, size in model.size._asdict().items()},
+            **({"waiting": sum(partition.size for partition in waiting)} if waiting else {}),
+        }
+
+    def rolling(self) -> Scores:
+        return Scores.pooled(list(self._recent))
+
+    def report(self, now_or_never: bool = False) -> None:
+        """Log a status line now and then."""
+        seconds = self._clock() - self._reported_at
+        if not (now_or_never or (seconds >= _STATUS_EVERY and self.tally != self._reported)):
+            return
+        tally, summary = self.tally, self.rolling().summary()
+        rate = (tally["predicted"] - self._reported["predicted"]) / max(seconds, 1e-9)
+        status = {name: tally[name] for name in ("predicted", "labelled", "rejected")}
+        status |= {
+            name: tally[name] for name in ("tombstones", "expired", "evicted") if tally[name]
+        }
+        status |= {
+            name: int(self.gauges[name]) for name in ("waiting", "lag") if name in self.gauges
+        }
+        line = (
+            ", ".join(f"{count:,} {name}" for name, count in status.items())
+            + f", {rate:,.0f} events/s"
+        )
+        if summary["labelled"]:
+            line += f", rolling accuracy {summary['accuracy']:.1%}"
+            line += f" and log loss {summary['log_loss']:.3f}"
+        figures = {"rate": rate, "accuracy": summary["accuracy"], "log_loss": summary["log_loss"]}
+        log.info("%s", line, extra={"fields": status | figures})
+        self._reported, self._reported_at = tally.copy(), self._clock()

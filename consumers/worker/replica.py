@@ -1,0 +1,228 @@
+"""A group's model, as got by learning the lessons in its model log, in order."""
+
+from collections import deque
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from streamnb import Model
+from streamnb.records import (
+    Fault,
+    Labels,
+    Learner,
+    loads,
+)
+
+from ..errors import StreamError
+from ..kafka.interface import Cluster, Interrupted, OutOfRangeError, Partition
+from .chunks import (
+    CHECKPOINT,
+    PIECES_A_POLL,
+    POLL_SECONDS,
+    Assembler,
+    KeepAlive,
+    LogEntry,
+    read_entries,
+)
+from .deployment import model_log_of
+from .model_log import Charter, Checkpoint, Lesson, Span
+
+_RETRIES = 3
+
+
+@dataclass
+class Backlog:
+    """What a restore would have to learn after the newest checkpoint."""
+
+    lessons: int = 0
+    bytes: int = 0
+    n_learnt: int = 0
+    """The model's count at that checkpoint."""
+
+
+class Replica:
+    charter: Charter
+    learner: Learner
+
+    def __init__(self, cluster: Cluster, topic: str, keep_alive: KeepAlive = lambda: None) -> None:
+        self.partition: Partition = (topic, 0)
+        self.positions: dict[Partition, int] = {}
+        """The next offset of each input partition."""
+        self.conflicts = 0
+        """Fields that were learnt as missing, and rows dropped for a class over the limit."""
+        self.checkpoints: list[int] = []
+        """The positions of the newest two that were read whole."""
+        self.backlog = Backlog()
+        self.is_stale = True
+        """Whether the model may differ from what the log gives, and so must be restored."""
+        self._cluster, self._keep_alive = cluster, keep_alive
+        self._reader = cluster.reader([self.partition])
+        self._assembler = Assembler()
+        self._ahead: deque[bytes] = deque()
+
+    @property
+    def model(self) -> Model:
+        return self.learner.model
+
+    def restore(self) -> bool:
+        """Go back to the newest checkpoint. False if the group has none yet."""
+        self.is_stale = True
+        start = self._offset("start")
+        newest, positions, has_entries = None, set(), False
+        entries = read_entries(
+            self._reader, self.partition, start, self._offset("stable"), self._keep_alive
+        )
+        for entry in entries:
+            has_entries = True
+            if entry.kind == CHECKPOINT:
+                checkpoint = Checkpoint.decode(entry.data)
+                positions.add(checkpoint.position)
+                if newest is None or checkpoint.position > newest.position:
+                    newest = checkpoint
+        if newest is None and not (start or has_entries):
+            return False
+        if newest is None or newest.position < start:
+            raise StreamError(
+                f"topic {self.partition[0]!r} has lost records that the model needs: "
+                "start a new group with --load from a saved model"
+            )
+        self.charter, self.conflicts = newest.charter, newest.conflicts
+        self.learner = Learner(loads(newest.model))
+        self.positions = {(topic, number): offset for topic, number, offset in newest.positions}
+        self.checkpoints, self.backlog = (
+            sorted(positions)[-2:],
+            Backlog(n_learnt=self.model.n_learnt),
+        )
+        self._reader.seek(self.partition, newest.position)
+        self._assembler, self._ahead, self.is_stale = Assembler(), deque(), False
+        return True
+
+    def await_genesis(self) -> None:
+        """A transaction shows a moment after its commit returns."""
+        while not self.restore():
+            self._keep_alive()
+
+    def catch_up(self) -> None:
+        """Learn every lesson whose transaction has begun, waiting for those still open.
+
+        The `read_committed` end would not do: it hides committed lessons behind an open one.
+        """
+        if self.is_stale and not self.restore():
+            raise StreamError(f"topic {self.partition[0]!r} holds no model yet")
+        end = self._offset("end")
+        while self._reader.position(self.partition) < end:
+            self._read(POLL_SECONDS)
+            self._keep_alive()
+
+    def follow(self) -> None:
+        """Learn the lessons that have arrived, without waiting for more."""
+        if self.is_stale:
+            self.catch_up()
+        while self._read(0):
+            self._keep_alive()
+
+    def learnt_already(self, name: bytes, spans: list[Span], conflicts: int) -> None:
+        """Note a committed lesson that the model learnt as it predicted."""
+        self._ahead.append(name)
+        self.conflicts, self.is_stale = self.conflicts + conflicts, False
+        self._advance(spans)
+
+    def settle(self) -> None:
+        """Read back the lessons that were learnt already."""
+        while self._ahead:
+            self._read(POLL_SECONDS)
+            self._keep_alive()
+
+    def checkpoint(self) -> Checkpoint | None:
+        """The model as it stands, unless that is at no exact position in the log."""
+        if self.is_stale or self._ahead or self._assembler.is_within_lesson:
+            return None
+        positions = [(*partition, offset) for partition, offset in sorted(self.positions.items())]
+        position, model = self._reader.position(self.partition), self.model.to_bytes()
+        return Checkpoint(position, self.charter, positions, self.conflicts, model)
+
+    def refuse_unless_learning(self) -> None:
+        if not self.charter.options["learn"]:
+            raise StreamError(
+                f"topic {self.partition[0]!r} holds no model: its group only predicts"
+            )
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _offset(self, edge: str) -> int:
+        return self._cluster.offsets([self.partition], edge)[self.partition]  # type: ignore[arg-type]
+
+    def _read(self, timeout: float) -> bool:
+        self.is_stale = True  # until all that is fetched has been learnt
+        try:
+            fetched = self._reader.poll(timeout, PIECES_A_POLL)
+        except OutOfRangeError:
+            raise Interrupted("the model log was trimmed past this replica") from None
+        for records in fetched.values():
+            for entry in self._assembler.entries(records):
+                (self._note_checkpoint if entry.kind == CHECKPOINT else self._learn)(entry)
+        self.is_stale = False
+        return bool(fetched)
+
+    def _note_checkpoint(self, entry: LogEntry) -> None:
+        position = Checkpoint.decode(entry.data).position
+        if position > self.checkpoints[-1]:
+            self.checkpoints = [self.checkpoints[-1], position]
+            self.backlog = Backlog(n_learnt=self.model.n_learnt)
+
+    def _learn(self, entry: LogEntry) -> None:
+        self.backlog.lessons += 1
+        self.backlog.bytes += len(entry.data)
+        if self._ahead:
+            if self._ahead.popleft() != entry.name:
+                raise Interrupted("another worker's lesson came before this one's own")
+            return
+        lesson = Lesson.decode(entry.data)
+        if self._is_new(lesson.spans):
+            if lesson.labels:
+                self.learner.learn(
+                    lesson.rows, Labels.of(lesson.labels), lesson.weights, self._conflict
+                )
+            self._advance(lesson.spans)
+
+    def _is_new(self, spans: list[Span]) -> bool:
+        known = [self.positions.get(span[:2], span.start) for span in spans]
+        if all(span.stop <= position for span, position in zip(spans, known, strict=True)):
+            return False
+        for span, position in zip(spans, known, strict=True):
+            if span.start != position and not (span.after_gap and span.start > position):
+                raise StreamError(
+                    f"topic {self.partition[0]!r} has a gap: "
+                    f"{span.topic} partition {span.partition} "
+                    f"was learnt up to offset {position}, "
+                    f"but the next lesson starts at {span.start}"
+                )
+        return True
+
+    def _advance(self, spans: list[Span]) -> None:
+        self.positions |= {(span.topic, span.partition): span.stop for span in spans}
+
+    def _conflict(self, row: int, fault: Fault) -> None:
+        self.conflicts += 1
+
+
+def open_replica(cluster: Cluster, group: str, keep_alive: KeepAlive = lambda: None) -> Replica:
+    """A replica of a group that this process is no member of."""
+    if not cluster.topics([model_log_of(group)]):
+        raise StreamError(
+            f"group {group!r} has no model: topic {model_log_of(group)!r} does not exist"
+        )
+    return Replica(cluster, model_log_of(group), keep_alive)
+
+
+def current_model(cluster: Cluster, group: str) -> Model:
+    """A group's model after every lesson that has been committed."""
+    with closing(open_replica(cluster, group)) as replica:
+        for _ in range(_RETRIES):
+            with suppress(Interrupted):  # a busy group may trim its log meanwhile
+                replica.catch_up()
+                break
+        else:
+            replica.catch_up()
+        replica.refuse_unless_learning()
+        return replica.model

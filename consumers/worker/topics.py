@@ -1,0 +1,104 @@
+"""A group's topics: finds or makes them, and notices when one changes."""
+
+from contextlib import suppress
+
+from ..errors import StreamError
+from ..kafka.interface import Cluster, Partition, Topic, existing_topics, partitions_of
+from ..options import Options
+from .deployment import Deployment, journal_of, model_log_of
+
+_KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# Predictions and rejects carry their event's timestamp, whatever it is.
+_ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1)}
+_WEEK_MS = 7 * 86_400_000
+
+
+class Group:
+    """A group's topics, as a worker with these settings finds or makes them."""
+
+    def __init__(self, cluster: Cluster, deployment: Deployment, options: Options) -> None:
+        self.cluster, self.deployment, self.options = cluster, deployment, options
+        self.inputs = [deployment.topic, *filter(None, [options.labels_topic])]
+        self.topics = existing_topics(cluster, self.inputs)
+        size = self.topics[deployment.topic].partitions
+        if (other := self.topics[self.inputs[-1]].partitions) != size:
+            raise StreamError(
+                f"topic {deployment.topic!r} has {size} partitions "
+                f"and {self.inputs[-1]!r} has {other}: "
+                "late labels need the same number, with both topics keyed by id"
+            )
+        self.model_log, self.journal = model_log_of(deployment.group), journal_of(deployment.group)
+        for output in (deployment.predictions_topic, deployment.rejects_topic):
+            self._ensure(output, size, _ANY_TIME | self._retention_of(deployment.topic))
+        if deployment.follow is not None:
+            self.topics |= existing_topics(cluster, [model_log_of(deployment.follow)])
+        self._ensure_log(self.model_log, 1)
+        if self.options.has_late_labels:
+            self._ensure_log(self.journal, size)
+
+    def _retention_of(self, topic: str) -> dict[str, str]:
+        """Retention goes by those timestamps, so outputs must be kept as long as their events."""
+        with suppress(StreamError):  # a worker needn't be allowed to read its input's settings
+            retention = self.cluster.topic_config(topic).get("retention.ms", "0")
+            if not 0 <= int(retention) <= _WEEK_MS:
+                return {"retention.ms": retention}
+        return {}
+
+    def _ensure(self, name: str, partitions: int, config: dict[str, str]) -> Topic:
+        if name not in self.cluster.topics([name]):
+            self.cluster.create_topic(name, partitions, config)
+        self.topics |= existing_topics(self.cluster, [name])
+        return self.topics[name]
+
+    def _ensure_log(self, name: str, partitions: int) -> None:
+        if (size := self._ensure(name, partitions, _KEEP_EVERYTHING).partitions) != partitions:
+            raise StreamError(
+                f"topic {name!r} has {size} partitions where this group needs {partitions}"
+                + (
+                    ": partitions can't be added to a group with late labels"
+                    if name == self.journal
+                    else ""
+                )
+            )
+        config = self.cluster.topic_config(name)
+        for setting, needed in _KEEP_EVERYTHING.items():
+            if config.get(setting) != needed:
+                raise StreamError(
+                    f"topic {name!r} has {setting}={config.get(setting)}, which would lose records "
+                    f"that the model needs: set it to {needed}"
+                )
+
+    def verify(self) -> None:
+        """Stop if a topic has been deleted or replaced, and note any added partitions."""
+        now = self.cluster.topics(list(self.topics))
+        self.check_ids({name: topic.id for name, topic in now.items()})
+        if missing := self.topics.keys() - now.keys():
+            raise MissingTopicError(f"topic {min(missing)!r} has been deleted")
+        grown = [
+            name for name in self.inputs if now[name].partitions != self.topics[name].partitions
+        ]
+        if grown and self.options.has_late_labels:
+            raise StreamError(
+                f"partitions were added to topic {grown[0]!r}, so late labels can no longer find "
+                "their events: start a new group with --load from an export"
+            )
+        self.topics = now
+
+    def check_ids(self, ids: dict[str, str]) -> None:
+        for name, known in ids.items():
+            if self.topics[name].id != known:
+                raise StreamError(
+                    f"topic {name!r} was deleted and created again, so the group's positions mean "
+                    "nothing: start a new group, with --load from an export to keep the model"
+                )
+
+    def partitions(self) -> list[Partition]:
+        return [
+            partition
+            for name in self.inputs
+            for partition in partitions_of(name, self.topics[name])
+        ]
+
+
+class MissingTopicError(StreamError):
+    """A broker that has just restarted may say so of a topic that exists."""

@@ -1,0 +1,119 @@
+"""A batch: rows of cells, each cell a field's name and one value."""
+
+import struct
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Struct = Any
+"""One element of a structured array, as kernels see it."""
+
+# How a name or value is spelled. A cell's `word` is one of the negative tags, or an atom's index.
+TEXT, PACKED, FLOAT, INTEGER, BOOLEAN = 0, 1, -1, -2, -3
+
+# A row's `label`, when it isn't a class. Labels that the model lacks count down from FIRST_NEW.
+UNLABELLED, FIRST_NEW = -1, -2
+
+# A row's `fault`.
+FINE, NOT_AN_OBJECT, TOO_DEEP, TOO_MANY_FIELDS, BAD_NESTED_NAME, REFUSED = range(6)
+
+MOST_UNSEEN = 100
+
+ROW = np.dtype(
+    [("start", "i8"), ("stop", "i8"), ("weight", "f8"), ("label", "i4"), ("fault", "i4")]
+)
+ATOM = np.dtype(
+    [("key", "u8"), ("start", "i8"), ("size", "i4"), ("feature", "i4"), ("tag", "i8")],
+)
+
+
+class Batch(NamedTuple):
+    rows: Array
+    name: Array
+    """For each cell, the atom that names its field."""
+    word: Array
+    number: Array
+    """For each cell, its number. NaN with no atom is a missing value."""
+    unseen: Array
+    """For each cell, whether scoring found its value new."""
+    atoms: Array
+    """Names and values that are spelled out in `text`."""
+    text: Array
+    as_text: bool
+    """Whether a category is its text, as in JSON events, where 1 and "1" are one value."""
+
+
+def empty_batch(rows: int, cells: int, atoms: int, text: int, as_text: bool = False) -> Batch:
+    return Batch(
+        np.zeros(rows, ROW),
+        np.empty(cells, np.int32),
+        np.empty(cells, np.int32),
+        np.empty(cells),
+        np.zeros(cells, np.bool_),
+        np.empty(atoms, ATOM),
+        np.empty(text, np.uint8),
+        as_text,
+    )
+
+
+def atom_value(batch: Batch, index: int) -> Hashable:
+    _, start, size, _, tag = batch.atoms[index].item()
+    return read_spelling(tag, batch.text[start : start + size].tobytes())
+
+
+def cell_value(batch: Batch, cell: int) -> Hashable:
+    word = batch.word[cell]
+    if word >= 0:
+        return atom_value(batch, word)
+    return read_spelling(word, batch.number[cell].tobytes())
+
+
+def unseen_fields(batch: Batch) -> list[Sequence[str]]:
+    """For each row that has been scored, the fields whose value was new."""
+    unseen: list[Sequence[str]] = [()] * len(batch.rows)
+    cells = np.flatnonzero(batch.unseen)
+    fields = _field_names(batch, cells)
+    stops = np.searchsorted(cells, batch.rows["stop"])
+    starts = np.append(0, stops[:-1])
+    rows = np.flatnonzero(starts < stops)
+    for row, start, stop in np.transpose([rows, starts[rows], stops[rows]]).tolist():
+        some = fields[start:stop]
+        unseen[row] = some if len(some) == 1 else list(dict.fromkeys(some))[:MOST_UNSEEN]
+    return unseen
+
+
+def _field_names(batch: Batch, cells: Array) -> list[str]:
+    """Each distinct name is decoded once."""
+    atoms = batch.name[cells]
+    keys, which = np.unique(batch.atoms["key"][atoms], return_inverse=True)
+    examples = np.empty(len(keys), np.intp)
+    examples[which] = atoms
+    names = [str(atom_value(batch, atom)) for atom in examples.tolist()]
+    return list(map(names.__getitem__, which.tolist()))
+
+
+def read_spelling(tag: int, spelling: bytes) -> Hashable:
+    if tag == TEXT:
+        return spelling.decode()
+    if tag == PACKED:
+        return frozen(msgspec.msgpack.decode(spelling))
+    (number,) = struct.unpack("<d", spelling)
+    return float(number) if tag == FLOAT else int(number) if tag == INTEGER else bool(number)
+
+
+def frozen(value: Any) -> Hashable:
+    """Undo MessagePack's turning of tuples into lists."""
+    if isinstance(value, dict):
+        return frozen(list(value.items()))
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def as_text(value: object) -> str:
+    """The text that stands for a label, category or id in events: 1, 1.0 and "1" are all "1"."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,1 @@
+"""The model file, and the one validated way to restore a model."""
