@@ -19,7 +19,7 @@ from ..formats.ordering import milliseconds
 from ..formats.settings import reading_for
 from ..formats.source import name_of
 from ..replay import replay as replaying
-from ..replay.golden import Expectation
+from ..replay.golden import GoldenComparison
 from ..replay.outputs import Observer, open_outputs
 from ..replay.report.history import History
 from ..tools import producing, recording
@@ -42,16 +42,16 @@ def replay(flags: Flags) -> None:
     source = replaying.Source(flags["logs"], form, flags["labels"], flags["delay"], progress=True)
     _check_outputs(flags, len(models))
     first = next(iter(models))
-    expectation = Expectation(flags["expect"], options) if flags["expect"] else None
+    comparison = GoldenComparison(flags["expect"], options) if flags["expect"] else None
     histories = {name: History() for name in models if flags["report"]}
     observers: dict[str, list[Observer]] = {name: [] for name in models}
     for name, history in histories.items():
         observers[name].append(history.see)
     with ExitStack() as stack:
         observers[first] += open_outputs(stack, flags["out"], flags["rejects"], options)
-        if expectation:
-            options = expectation.options
-            observers[first].append(expectation.see)
+        if comparison:
+            options = comparison.options
+            observers[first].append(comparison.see)
         summaries = replaying.run(source, models, options, observers)
         if flags["save"]:
             models[first].save(flags["save"])
@@ -62,10 +62,10 @@ def replay(flags: Flags) -> None:
         with writing(flags["report"]) as file:
             file.write(page(f"Replay of {names}", models, summaries, histories).encode())
     _print_summaries(flags, summaries)
-    if expectation and (differences := expectation.differences()):
+    if comparison and (differences := comparison.differences()):
         click.echo(f"\n{differences}", err=True)
         raise SystemExit(1)
-    if expectation:
+    if comparison:
         log.info("every prediction is as in %s", flags["expect"])
 
 

@@ -29,7 +29,7 @@ _TIMES = {"ts", "timestamp", "epoch"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:")
 
 
-class Advisor:
+class Diagnostics:
     def __init__(self) -> None:
         self._announced: set[Hashable] = set()
         self._advised: set[Hashable] = set()

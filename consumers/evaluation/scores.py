@@ -1,45 +1,17 @@
 """Running scores of predictions against labels, in constant memory."""
 
 from collections import Counter
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from streamnb.records import Array, Labels
+from streamnb.records import Array
 
-CLIP = 1e-15
+from ..processing.scored import Scored
+
 CALIBRATION_BINS = 10
 # Average precision needs a ranking. Bins of the log-odds, finest near even odds, stand in for it.
 _RANK_BINS, _LARGEST_LOG_ODDS = 1 << 17, 750.0
-
-
-class Scored(NamedTuple):
-    """Predictions whose labels are known, by column."""
-
-    classes: list[Any]
-    """Those of `proba`, then the labels that the model lacked."""
-    proba: Array
-    decisions: Array
-    labels: Array
-    """With `decisions`, indices into `classes`."""
-    repeats: Array
-    """Whether each label was the last one known when its prediction was made."""
-
-    @classmethod
-    def of(
-        cls, classes: list[str], proba: Array, decisions: Array, labels: Labels, repeats: Array
-    ) -> Self:
-        codes, names = labels.renamed(labels.names, first=classes)
-        return cls(names, proba, decisions, codes, repeats)
-
-    def between(self, start: int, stop: int) -> "Scored":
-        return Scored(self.classes, *(column[start:stop] for column in self[1:]))
-
-    def hits_and_losses(self) -> tuple[Array, Array]:
-        rows = np.flatnonzero(self.labels < self.proba.shape[1])
-        likelihood = np.zeros(len(self.labels))
-        likelihood[rows] = self.proba[rows, self.labels[rows]]
-        return self.decisions == self.labels, -np.log(np.maximum(likelihood, CLIP))
 
 
 class Scores:

@@ -19,7 +19,7 @@ _MOST_NAMES = 10_000
 _WATCHED = 5000
 
 
-class SpellingCheck:
+class UnknownFields:
     """Looks at events until it has met every field that an option names."""
 
     def __init__(self, options: Options, model: Model, peek: Peek) -> None:
@@ -72,11 +72,11 @@ class SpellingCheck:
             log.warning("%s", message)
 
 
-class SpellingWatch:
+class UnknownFieldWatch:
     """A stream has no end, so a worker only warns, once, about its first records."""
 
     def __init__(self, options: Options, model: Model, peek: Peek) -> None:
-        self._check: SpellingCheck | None = SpellingCheck(options, model, peek)
+        self._check: UnknownFields | None = UnknownFields(options, model, peek)
         self._n_seen, self._may_come_later = 0, options.has_late_labels
 
     def see(self, records: Records, model: Model) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from .interface import Interrupted
+from .interface import RetriableError
 
 CLOSING_SECONDS = 3.0
 
@@ -24,7 +24,7 @@ def within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
     thread.start()
     thread.join(seconds)
     if not result.done():
-        raise Interrupted(f"{doing}: no answer in {seconds:g} s")
+        raise RetriableError(f"{doing}: no answer in {seconds:g} s")
     return result.result()
 
 

@@ -1,6 +1,6 @@
 """All that streamnb asks of a Kafka client. Every read is `read_committed`, of raw bytes.
 
-Any call may raise `Interrupted`, or `StreamError` for what no retry will mend.
+Any call may raise `RetriableError`, or `StreamError` for what no retry will mend.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,24 +10,24 @@ from typing import Literal, NamedTuple, Protocol
 from ..errors import StreamError
 from ..records import Headers, Records
 
-Partition = tuple[str, int]
+TopicPartition = tuple[str, int]
 Edge = Literal["start", "stable", "end"]
 """A partition's first offset, its `read_committed` end, and its `read_uncommitted` end."""
 
-MARK = "streamnb"
-"""The metadata of the offsets that a writer sends."""
+OFFSET_METADATA = "streamnb"
+"""The metadata of the offsets that a producer sends."""
 LARGEST_MESSAGE = 1_000_000
 """What fits, with its framing, under a broker's default limit."""
 
 
-class Interrupted(StreamError):
+class RetriableError(StreamError):
     """A broker is away, or a transaction failed or may have. Starting over is safe."""
 
 
 class OutOfRangeError(StreamError):
-    """A reader's next offset is not in its partition. Readers never reset by themselves."""
+    """A consumer's next offset is not in its partition. Consumers never reset by themselves."""
 
-    def __init__(self, partition: Partition, offset: int) -> None:
+    def __init__(self, partition: TopicPartition, offset: int) -> None:
         super().__init__(f"{partition[0]} partition {partition[1]} no longer has offset {offset}")
         self.partition, self.offset = partition, offset
 
@@ -51,37 +51,39 @@ class Message(NamedTuple):
 class Assignment:
     """What one rebalance gave a member. The next makes a new one, even of the same partitions."""
 
-    partitions: list[Partition]
+    partitions: list[TopicPartition]
     generation: object
     """The client's proof of membership, by which the broker fences a zombie."""
 
 
-class Reader(Protocol):
-    def seek(self, partition: Partition, offset: int) -> None: ...
-    def poll(self, timeout: float, most: int) -> dict[Partition, Records]: ...
-    def position(self, partition: Partition) -> int: ...
-    def pause(self, partitions: Collection[Partition]) -> None:
+class Consumer(Protocol):
+    def seek(self, partition: TopicPartition, offset: int) -> None: ...
+    def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]: ...
+    def position(self, partition: TopicPartition) -> int: ...
+    def pause(self, partitions: Collection[TopicPartition]) -> None:
         """Pause these partitions, and resume all others."""
 
     def close(self) -> None: ...
 
 
-class Member(Reader, Protocol):
+class GroupConsumer(Consumer, Protocol):
     assignment: Assignment | None
     """None during a rebalance. Newly assigned partitions are paused."""
 
-    def is_settled(self, partitions: Collection[Partition]) -> bool:
+    def has_stable_offsets(self, partitions: Collection[TopicPartition]) -> bool:
         """Whether no open transaction holds an offset of theirs, after waiting a moment."""
 
 
-class Writer(Protocol):
+class Producer(Protocol):
     def begin(self) -> None: ...
     def send(self, messages: Sequence[tuple]) -> None:  # type: ignore[type-arg]
         """Each is a `Message`, or a plain tuple of the same fields."""
 
-    def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None: ...
+    def send_offsets(
+        self, offsets: Mapping[TopicPartition, int], assignment: Assignment
+    ) -> None: ...
     def commit(self) -> None:
-        """End the transaction or, in a writer without them, wait until all is acknowledged."""
+        """End the transaction or, in a producer without them, wait until all is acknowledged."""
 
     def close(self) -> None: ...
 
@@ -94,27 +96,29 @@ class Cluster(Protocol):
         """Does nothing if it exists."""
 
     def topic_config(self, name: str) -> dict[str, str]: ...
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(
+        self, partitions: Collection[TopicPartition], at: Edge | int
+    ) -> dict[TopicPartition, int]:
         """At an edge, or at a time in milliseconds. A time with no later record is left out."""
 
-    def delete_before(self, partition: Partition, offset: int) -> None: ...
+    def delete_before(self, partition: TopicPartition, offset: int) -> None: ...
     def group_offsets(
-        self, group: str, partitions: Collection[Partition]
-    ) -> dict[Partition, tuple[int, str]]:
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, tuple[int, str]]:
         """Each committed offset, with its metadata."""
 
     def has_members(self, group: str) -> bool: ...
-    def reader(self, partitions: Collection[Partition]) -> Reader: ...
-    def member(self, group: str, topics: Sequence[str]) -> Member:
+    def consumer(self, partitions: Collection[TopicPartition]) -> Consumer: ...
+    def group_consumer(self, group: str, topics: Sequence[str]) -> GroupConsumer:
         """Partitions with the same number in `topics` are assigned together."""
 
-    def writer(self, transactional_id: str | None = None, timeout: float = 10) -> Writer:
-        """Making one aborts what an earlier writer with its id left open, and fences it."""
+    def producer(self, transactional_id: str | None = None, timeout: float = 10) -> Producer:
+        """Making one aborts what an earlier producer with its id left open, and fences it."""
 
     def close(self) -> None: ...
 
 
-def partitions_of(name: str, topic: Topic) -> list[Partition]:
+def partitions_of(name: str, topic: Topic) -> list[TopicPartition]:
     return [(name, number) for number in range(topic.partitions)]
 
 

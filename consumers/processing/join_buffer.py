@@ -38,7 +38,7 @@ class Entry(msgspec.Struct, gc=False, array_like=True):
 
 
 class ChangelogBlock(msgspec.Struct, array_like=True):
-    """One block of a partition's journal."""
+    """One block of a partition's changelog."""
 
     entries: list[Entry]
     oldest: int
@@ -54,7 +54,7 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
-    tally: Counter[str] = field(default_factory=Counter)
+    counters: Counter[str] = field(default_factory=Counter)
 
     def add(self, entry: Entry, label: str | None) -> None:
         self.entries.append(entry)
@@ -64,12 +64,12 @@ class Plan:
 class JoinBuffer:
     """One partition's ids in order of arrival. Its clock is the latest timestamp so far."""
 
-    def __init__(self, options: Options, journal: Iterable[ChangelogBlock] = ()) -> None:
+    def __init__(self, options: Options, changelog: Iterable[ChangelogBlock] = ()) -> None:
         self._options, self._window = options, options.label_window * 1000
         self._at_window_end = options.learn_at == "window-end"
         latest: dict[str, Entry] = {}
         oldest = self._serial = self._clock = 0
-        for changes in journal:
+        for changes in changelog:
             latest.update((entry.id, entry) for entry in changes.entries)
             oldest, self._serial, self._clock = changes.oldest, changes.serial, changes.clock
         live = sorted((e for e in latest.values() if e.serial >= oldest), key=lambda e: e.serial)
@@ -78,7 +78,7 @@ class JoinBuffer:
         self._changed: dict[str, Entry] | None = None
         self._next_expiry = 0.0
 
-    def keep_journal(self) -> None:
+    def track_changes(self) -> None:
         self._changed = {}
 
     def changes(self) -> ChangelogBlock:
@@ -109,7 +109,7 @@ class JoinBuffer:
             if label is not None:
                 plan.add(entry, label)
             else:
-                plan.tally["without_id"] += 1
+                plan.counters["without_id"] += 1
             return
         earlier = self._entries.get(name)
         if earlier is None or earlier.record is not None:
@@ -138,7 +138,7 @@ class JoinBuffer:
 
     def _apply(self, entry: Entry, label: str, record: Record | None, plan: Plan) -> None:
         if label == entry.label:
-            plan.tally["repeated_labels"] += 1
+            plan.counters["repeated_labels"] += 1
         elif self._at_window_end and (entry.fields or entry.record):
             self.size -= entry.places()
             entry.label, entry.record = label, entry.record and record
@@ -160,15 +160,15 @@ class JoinBuffer:
             bound = "--max-waiting" if for_size else "--label-window"
             reason = f"the label found no event with id {quote(entry.id)} within {bound}"
             plan.rejects.append(Reject(entry.record, Fault("unmatched_label", reason)))
-            plan.tally["unmatched_labels"] += 1
+            plan.counters["unmatched_labels"] += 1
         elif entry.fields:
             label = entry.label or (None if for_size else self._options.default_label)
             if label is not None:
                 plan.add(entry, label)
             elif not for_size:
-                plan.tally["expired"] += 1
+                plan.counters["expired"] += 1
         if for_size and entry.places():
-            plan.tally["evicted"] += 1
+            plan.counters["evicted"] += 1
 
     def _put(self, entry: Entry) -> None:
         self._entries[entry.id] = entry

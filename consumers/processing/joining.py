@@ -19,13 +19,13 @@ from streamnb.records import (
 )
 
 from ..errors import UsageError
-from ..evaluation.scores import Scored
 from ..options import Options
 from ..records import Records
 from .decoding import NO_FIELDS, Events
 from .join_buffer import Delay, Entry, JoinBuffer, Plan
 from .outcome import Outcome
 from .roles import join_key
+from .scored import Scored
 from .screening import Screen
 from .step import Step
 
@@ -127,7 +127,7 @@ class JoiningStep(Step):
         # Each event passed its check. A kind that was settled since can't take its prediction back.
         batch, lesson = self.learner.predict(
             rows,
-            lambda _row, _why: plan.tally.update(["conflicts"]),
+            lambda _row, _why: plan.counters.update(["conflicts"]),
             self._rule,
             learn,
             lenient=True,
@@ -138,7 +138,7 @@ class JoiningStep(Step):
         batch = batch.taken(np.flatnonzero(~is_learnt).tolist())
         outcome = Outcome.of(records, events, indices, batch, scored, lesson)
         outcome.rejects += plan.rejects
-        outcome.tally.update(plan.tally, rejected=len(plan.rejects))
+        outcome.counters.update(plan.counters, rejected=len(plan.rejects))
         return outcome
 
     def _remember(self, plan: Plan, batch: PredictionBatch) -> list[Entry]:

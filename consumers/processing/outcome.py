@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from streamnb.records import PredictionBatch, Rows
 
-from ..evaluation.scores import Scored
 from ..records import Records, Reject, picked
 from .decoding import Events
 from .predictions import Prediction, predictions_of
+from .scored import Scored
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Outcome:
     batch: PredictionBatch
     rejects: list[Reject]
     scored: Scored
-    tally: Counter[str]
+    counters: Counter[str]
     lesson: Callable[[], Rows]
     """Gives the rows that were learnt, or are to be."""
 
@@ -41,14 +41,14 @@ class Outcome:
             Reject(records.at(index), reasons[index], index in events.undecodable)
             for index in sorted(reasons)
         ]
-        tally = Counter(
+        counters = Counter(
             predicted=len(indices),
             rejected=len(rejects),
             tombstones=len(events.tombstones),
             unseen=len(indices) - batch.unseen.count(()),
         )
         ids = picked(events.ids, indices)
-        return cls(records.taken(indices), ids, batch, rejects, scored, tally, lesson)
+        return cls(records.taken(indices), ids, batch, rejects, scored, counters, lesson)
 
     def predictions(self) -> Iterator[Prediction]:
         return predictions_of(self.batch, self.ids, self.records)

@@ -5,12 +5,12 @@ import numpy as np
 from streamnb import Model
 from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Rows
 
-from ..evaluation.scores import Scored
 from ..options import Options
 from ..records import Records
 from .decoding import EventReader
 from .join_buffer import JoinBuffer
 from .outcome import Outcome
+from .scored import Scored
 
 
 class Step:

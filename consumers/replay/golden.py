@@ -37,7 +37,7 @@ class _Expected(msgspec.Struct, gc=False):
     offset: int | None = None
 
 
-class Expectation:
+class GoldenComparison:
     """Matches predictions by id, or else by their event's place."""
 
     def __init__(self, path: Path, options: Options) -> None:
@@ -120,14 +120,14 @@ def verify(
         return replay(logs, model, options, form=form, labels=labels, delay=delay, out=expected)
     if not os.path.exists(expected):
         raise AssertionError(f"{expected} does not exist: run with STREAMNB_UPDATE=1 to write it")
-    source, expectation = (
+    source, comparison = (
         Source(paths_of(logs), form, paths_of(labels), delay),
-        Expectation(expected, options),
+        GoldenComparison(expected, options),
     )
-    summary = run(
-        source, {"": model or NaiveBayes()}, expectation.options, {"": [expectation.see]}
-    )[""]
-    if differences := expectation.differences():
+    summary = run(source, {"": model or NaiveBayes()}, comparison.options, {"": [comparison.see]})[
+        ""
+    ]
+    if differences := comparison.differences():
         raise AssertionError(f"{differences}\n\nIf that is intended, run with STREAMNB_UPDATE=1.")
     return summary
 

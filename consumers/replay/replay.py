@@ -13,9 +13,9 @@ from tqdm import tqdm
 from streamnb import Model, NaiveBayes
 
 from ..errors import StreamError
-from ..evaluation.diagnostics import Advisor
+from ..evaluation.diagnostics import Diagnostics
 from ..evaluation.scores import Scores
-from ..evaluation.unknown_fields import SpellingCheck
+from ..evaluation.unknown_fields import UnknownFields
 from ..files import Path, check_distinct
 from ..formats.ordering import by_time
 from ..formats.reading import read_logs
@@ -74,10 +74,10 @@ def run(
     runs = {
         name: _ModelRun(step_for(model, options, source.delay)) for name, model in models.items()
     }
-    first, advisor, started = next(iter(runs.values())), Advisor(), time.perf_counter()
+    first, diagnostics, started = next(iter(runs.values())), Diagnostics(), time.perf_counter()
     reading = reading_for(list(models.values()), options, source.form)
     peek = first.step.reader.peek
-    spelling = SpellingCheck(options, first.model, peek)
+    unknown_fields = UnknownFields(options, first.model, peek)
     sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
     with tqdm(
@@ -87,15 +87,17 @@ def run(
             for name, one in runs.items():
                 outcome = one.step.finish() if records is None else one.step.process(records)
                 if one is first:
-                    spelling.see(records)
-                    log_rejects(outcome.rejects, one.tally["rejected"])
+                    unknown_fields.see(records)
+                    log_rejects(outcome.rejects, one.counters["rejected"])
                 for observe in (one.see, *observers.get(name, ())):
                     observe(outcome)
-            advisor.watch(first.model, last=records is None)
-    if not any(one.tally["predicted"] for one in runs.values()):
+            diagnostics.watch(first.model, last=records is None)
+    if not any(one.counters["predicted"] for one in runs.values()):
         names = ", ".join(map(name_of, source.logs))
-        raise StreamError(f"{names}: no usable event ({first.tally['rejected']} rejected)")
-    spelling.conclude(first.model, any_label=any(one.scores.confusion for one in runs.values()))
+        raise StreamError(f"{names}: no usable event ({first.counters['rejected']} rejected)")
+    unknown_fields.conclude(
+        first.model, any_label=any(one.scores.confusion for one in runs.values())
+    )
     return {name: one.summary(time.perf_counter() - started) for name, one in runs.items()}
 
 
@@ -103,24 +105,24 @@ class _ModelRun:
     def __init__(self, step: Step) -> None:
         self.step, self.model = step, step.learner.model
         self.scores = Scores(step.options.positive)
-        self.tally: Counter[str] = Counter()
+        self.counters: Counter[str] = Counter()
 
     def see(self, outcome: Outcome) -> None:
         self.scores.add(outcome.scored)
-        self.tally += outcome.tally
+        self.counters += outcome.counters
 
     def summary(self, seconds: float) -> Summary:
-        tally, joined = self.tally, {}
+        counters, joined = self.counters, {}
         if self.step.options.has_late_labels:
             joined = {"waiting": sum(waiting.size for waiting in self.step.waiting.values())}
-            joined |= {name: tally[name] for name in _JOIN_COUNTS}
+            joined |= {name: counters[name] for name in _JOIN_COUNTS}
         kinds = {
             str(name): feature.kind for name, feature in self.model.describe_features().items()
         }
         return {
-            "events": tally["predicted"],
-            "rejected": tally["rejected"],
-            "tombstones": tally["tombstones"],
+            "events": counters["predicted"],
+            "rejected": counters["rejected"],
+            "tombstones": counters["tombstones"],
             **self.scores.summary(),
             **({"late_labels": joined} if joined else {}),
             "features": kinds,

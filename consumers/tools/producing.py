@@ -9,7 +9,7 @@ from ..files import Path
 from ..formats.reading import read_logs
 from ..formats.recordings import payload_of
 from ..formats.settings import Reading
-from ..kafka.interface import Cluster, Message, Writer
+from ..kafka.interface import Cluster, Message, Producer
 from ..processing.decoding import EventReader
 from ..processing.roles import join_key
 from ..records import Malformed, Records
@@ -30,11 +30,11 @@ def produce(
     """Returns how many records were sent. `rate` is in records a second."""
     sent, size, pacer = 0, 0, _Pacer(rate, keep_pace)
     events = EventReader(reading.options, reading.limits)
-    with closing(cluster.writer()) as writer:
+    with closing(cluster.producer()) as producer:
         for records in read_logs(logs, reading):
             size = size or _ensure_topic(cluster, topic, partitions, records, reading)
             messages = list(_messages(records, events, topic, size))
-            pacer.send(writer, messages, sent)
+            pacer.send(producer, messages, sent)
             sent += len(messages)
     if not size:
         _ensure_topic(cluster, topic, partitions, Records.of([]), reading)
@@ -80,18 +80,18 @@ class _Pacer:
         self._started: float | None = None
         self._first_time: int | None = None
 
-    def send(self, writer: Writer, messages: list[Message], sent: int) -> None:
+    def send(self, producer: Producer, messages: list[Message], sent: int) -> None:
         start = 0
         self._started = self._started or time.monotonic()
         for index, message in enumerate(messages if self._rate or self._keep_pace else ()):
             due = self._started + self._seconds_in(message, sent + index)
             if due > time.monotonic() + 0.002:
-                writer.send(messages[start:index])
-                writer.commit()
+                producer.send(messages[start:index])
+                producer.commit()
                 start = index
                 time.sleep(max(due - time.monotonic(), 0))
-        writer.send(messages[start:])
-        writer.commit()
+        producer.send(messages[start:])
+        producer.commit()
 
     def _seconds_in(self, message: Message, index: int) -> float:
         if self._rate:

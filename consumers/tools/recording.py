@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import IO, NamedTuple
 
 from ..formats.recordings import to_line
-from ..kafka.interface import Cluster, Partition, existing_topics, partitions_of
+from ..kafka.interface import Cluster, TopicPartition, existing_topics, partitions_of
 
 
 class Bounds(NamedTuple):
@@ -25,14 +25,14 @@ def record(cluster: Cluster, topics: Sequence[str], bounds: Bounds, file: IO[byt
     )
     since, until = bounds.since or 0, float("inf") if bounds.until is None else bounds.until
     written = 0
-    with closing(cluster.reader(list(ranges))) as reader:
+    with closing(cluster.consumer(list(ranges))) as consumer:
         for partition, (start, _) in ranges.items():
-            reader.seek(partition, start)
+            consumer.seek(partition, start)
         while len(
-            done := [p for p, (_, stop) in ranges.items() if reader.position(p) >= stop]
+            done := [p for p, (_, stop) in ranges.items() if consumer.position(p) >= stop]
         ) < len(ranges):
-            reader.pause(done)
-            if not (fetched := reader.poll(0.2, 10_000)):
+            consumer.pause(done)
+            if not (fetched := consumer.poll(0.2, 10_000)):
                 cluster.topics(topics)  # raises if the broker has gone
             for partition, records in fetched.items():
                 lines = [
@@ -46,8 +46,8 @@ def record(cluster: Cluster, topics: Sequence[str], bounds: Bounds, file: IO[byt
 
 
 def _ranges(
-    cluster: Cluster, partitions: list[Partition], bounds: Bounds
-) -> dict[Partition, tuple[int, int]]:
+    cluster: Cluster, partitions: list[TopicPartition], bounds: Bounds
+) -> dict[TopicPartition, tuple[int, int]]:
     """Timestamps needn't rise, so `until` ends no range: it only filters."""
     starts, ends = cluster.offsets(partitions, "start"), cluster.offsets(partitions, "stable")
     if bounds.since is not None:

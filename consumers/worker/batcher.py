@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from ..kafka.interface import Assignment, Member, Partition
+from ..kafka.interface import Assignment, GroupConsumer, TopicPartition
 from ..records import Record, Records
-from .model_log import Span
-from .topics import Group
+from .model_log import OffsetRange
+from .topics import GroupTopics
 
 _IDLE_POLL = 0.2
 # Batches are at least this far apart, so that a trickle doesn't cost a transaction an event...
@@ -17,49 +17,49 @@ _MOST_BYTES = 32 << 20
 _MOST_BUFFERED = 20_000
 
 
-class Intake:
+class Batcher:
     """Reads one assignment from given positions."""
 
     def __init__(
         self,
-        member: Member,
+        consumer: GroupConsumer,
         assignment: Assignment,
-        positions: dict[Partition, int],
+        positions: dict[TopicPartition, int],
         clock: Callable[[], float],
     ) -> None:
         self.assignment, self.positions = assignment, positions
         """`positions` are where the next batch starts."""
-        self._member, self._clock = member, clock
-        self._skipped: set[Partition] = set()
+        self._consumer, self._clock = consumer, clock
+        self._skipped: set[TopicPartition] = set()
         self._last_batch = clock() - _SPACING
         for partition, offset in positions.items():
-            member.seek(partition, offset)
-        member.pause(())
+            consumer.seek(partition, offset)
+        consumer.pause(())
 
-    def skip_to(self, partition: Partition, offset: int) -> None:
+    def skip_to(self, partition: TopicPartition, offset: int) -> None:
         self.positions[partition] = offset
         self._skipped.add(partition)
-        self._member.seek(partition, offset)
+        self._consumer.seek(partition, offset)
 
-    def batch(self, most: int) -> tuple[Records, list[Span]]:
+    def batch(self, most: int) -> tuple[Records, list[OffsetRange]]:
         """The next records, in the order to process them. Nothing if the assignment has ended."""
         parts = list(self._gather(most))
-        if self._member.assignment is not self.assignment:
+        if self._consumer.assignment is not self.assignment:
             return Records.of([]), []
-        records, spans = self._arrange(parts, most), []
+        records, ranges = self._arrange(parts, most), []
         for partition, start in self.positions.items():
             if (stop := self._next_offset(partition)) > start or partition in self._skipped:
-                spans.append(Span(*partition, start, stop, partition in self._skipped))
+                ranges.append(OffsetRange(*partition, start, stop, partition in self._skipped))
                 self.positions[partition] = stop
         self._skipped.clear()
-        if spans:
+        if ranges:
             self._last_batch = self._clock()
-        return records, spans
+        return records, ranges
 
     def _gather(self, most: int) -> Iterable[Records]:
         timeout, size, deadline = 0 if self._has_more() else _IDLE_POLL, 0, None
-        while most > 0 and size < _MOST_BYTES and self._member.assignment is self.assignment:
-            fetched = self._member.poll(timeout, most).values()
+        while most > 0 and size < _MOST_BYTES and self._consumer.assignment is self.assignment:
+            fetched = self._consumer.poll(timeout, most).values()
             for records in fetched:
                 most -= records.size
                 size += sum(map(len, filter(None, records.values)))
@@ -76,30 +76,30 @@ class Intake:
     def _arrange(self, parts: list[Records], most: int) -> Records:
         return Records.joined(parts)
 
-    def _next_offset(self, partition: Partition) -> int:
-        return self._member.position(partition)
+    def _next_offset(self, partition: TopicPartition) -> int:
+        return self._consumer.position(partition)
 
 
-class MergingIntake(Intake):
+class MergingBatcher(Batcher):
     """Merges each partition's events and labels by time, so that a backlog stays in Kafka."""
 
     def __init__(
         self,
-        member: Member,
+        consumer: GroupConsumer,
         assignment: Assignment,
-        positions: dict[Partition, int],
+        positions: dict[TopicPartition, int],
         clock: Callable[[], float],
-        group: Group,
+        group: GroupTopics,
     ) -> None:
-        super().__init__(member, assignment, positions, clock)
+        super().__init__(consumer, assignment, positions, clock)
         self._cluster, self._topics = group.cluster, group.inputs
-        self._buffers: dict[Partition, deque[Record]] = {
+        self._buffers: dict[TopicPartition, deque[Record]] = {
             partition: deque() for partition in positions
         }
         self._numbers = deque(sorted({number for _, number in positions}))
         self._progressed = False
 
-    def skip_to(self, partition: Partition, offset: int) -> None:
+    def skip_to(self, partition: TopicPartition, offset: int) -> None:
         self._buffers[partition].clear()
         super().skip_to(partition, offset)
 
@@ -116,15 +116,19 @@ class MergingIntake(Intake):
             for number in self._numbers:
                 self._merge([(topic, number) for topic in self._topics], ends, merged, most)
         self._progressed = bool(merged)
-        self._member.pause([side for side, buffer in self._buffers.items() if _is_full(buffer)])
+        self._consumer.pause([side for side, buffer in self._buffers.items() if _is_full(buffer)])
         return Records.of(merged)
 
     def _merge(
-        self, sides: list[Partition], ends: dict[Partition, int], merged: list[Record], most: int
+        self,
+        sides: list[TopicPartition],
+        ends: dict[TopicPartition, int],
+        merged: list[Record],
+        most: int,
     ) -> None:
         events, labels = (self._buffers[side] for side in sides)
         no_events_unread, no_labels_unread = (
-            self._member.position(side) >= ends[side] for side in sides
+            self._consumer.position(side) >= ends[side] for side in sides
         )
         while len(merged) < most:
             if events and labels:
@@ -137,9 +141,9 @@ class MergingIntake(Intake):
                 return
             merged.append(first.popleft())
 
-    def _next_offset(self, partition: Partition) -> int:
+    def _next_offset(self, partition: TopicPartition) -> int:
         buffer = self._buffers[partition]
-        return buffer[0].offset if buffer else self._member.position(partition)
+        return buffer[0].offset if buffer else self._consumer.position(partition)
 
 
 def _is_full(buffer: deque[Record]) -> bool:

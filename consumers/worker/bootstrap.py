@@ -7,39 +7,41 @@ from streamnb import Model, NaiveBayes
 
 from ..errors import StreamError
 from ..kafka.interface import (
-    MARK,
+    OFFSET_METADATA,
     Message,
-    Partition,
+    TopicPartition,
 )
-from .chunks import CHECKPOINT, KeepAlive, cut
+from .chunks import CHECKPOINT, KeepAlive, to_chunks
 from .deployment import Deployment
-from .group_config import check_belonging, settings_of
-from .migration import inherit
-from .model_log import Charter, Checkpoint
+from .group_config import check_matches_group, settings_of
+from .migration import migrate
+from .model_log import Checkpoint, GroupConfig
 from .replica import Replica
-from .topics import Group
+from .topics import GroupTopics
 
-_GENESIS_SECONDS = 120
+_BOOTSTRAP_SECONDS = 120
 
 
-def join(group: Group, replica: Replica, model: Model | None, keep_alive: KeepAlive) -> None:
+def join_group(
+    group: GroupTopics, replica: Replica, model: Model | None, keep_alive: KeepAlive
+) -> None:
     """Restore `replica`, founding the group if it is new, and refuse a worker that differs."""
-    cluster, name, seed = group.cluster, group.deployment.group, _seed(group.deployment, model)
+    cluster, name, origin = group.cluster, group.deployment.group, _origin(group.deployment, model)
     if not replica.restore():
         # With one id for all, a founder fences its rivals before it looks again.
-        with closing(cluster.writer(f"{name}-genesis", _GENESIS_SECONDS)) as writer:
+        with closing(cluster.producer(f"{name}-genesis", _BOOTSTRAP_SECONDS)) as producer:
             committed = cluster.group_offsets(name, group.partitions())
             if not replica.restore():
-                positions = _first_positions(group, committed, seed)
-                messages = _genesis(group, model, seed, positions, keep_alive)
-                writer.begin()
-                writer.send(messages)
-                writer.commit()
-        replica.await_genesis()
-    check_belonging(group, replica, model, seed)
+                positions = _first_positions(group, committed, origin)
+                messages = _first_messages(group, model, origin, positions, keep_alive)
+                producer.begin()
+                producer.send(messages)
+                producer.commit()
+        replica.await_first_checkpoint()
+    check_matches_group(group, replica, model, origin)
 
 
-def _seed(deployment: Deployment, model: Model | None) -> str | None:
+def _origin(deployment: Deployment, model: Model | None) -> str | None:
     if deployment.from_group is not None:
         return f"group {deployment.from_group}"
     if model is not None and model.n_learnt:
@@ -48,10 +50,10 @@ def _seed(deployment: Deployment, model: Model | None) -> str | None:
 
 
 def _first_positions(
-    group: Group, committed: dict[Partition, tuple[int, str]], seed: str | None
-) -> dict[Partition, int]:
+    group: GroupTopics, committed: dict[TopicPartition, tuple[int, str]], origin: str | None
+) -> dict[TopicPartition, int]:
     """A group that another program ran goes on from where that one stopped."""
-    if seed is None and any(mark == MARK for _, mark in committed.values()):
+    if origin is None and any(mark == OFFSET_METADATA for _, mark in committed.values()):
         raise StreamError(
             f"group {group.deployment.group!r} has run before, but topic {group.model_log!r} is "
             "empty: go on with --load from a saved model, or start a new group"
@@ -61,19 +63,21 @@ def _first_positions(
     return positions | {partition: offset for partition, (offset, _) in committed.items()}
 
 
-def _genesis(
-    group: Group,
+def _first_messages(
+    group: GroupTopics,
     model: Model | None,
-    seed: str | None,
-    positions: dict[Partition, int],
+    origin: str | None,
+    positions: dict[TopicPartition, int],
     keep_alive: KeepAlive,
 ) -> list[Message]:
-    journal: list[Message] = []
+    changelog: list[Message] = []
     if (old := group.deployment.from_group) is not None:
-        model, inherited, journal = inherit(group, old, model, keep_alive)
-        positions = {partition: inherited.get(partition, at) for partition, at in positions.items()}
-    watched = [*group.inputs, *([group.journal] if group.options.has_late_labels else [])]
-    charter = Charter(settings_of(group), {name: group.topics[name].id for name in watched}, seed)
+        model, carried, changelog = migrate(group, old, model, keep_alive)
+        positions = {partition: carried.get(partition, at) for partition, at in positions.items()}
+    watched = [*group.inputs, *([group.changelog] if group.options.has_late_labels else [])]
+    config = GroupConfig(
+        settings_of(group), {name: group.topics[name].id for name in watched}, origin
+    )
     places = [(*partition, offset) for partition, offset in sorted(positions.items())]
-    checkpoint = Checkpoint(0, charter, places, 0, (model or NaiveBayes()).to_bytes())
-    return journal + cut((group.model_log, 0), CHECKPOINT, checkpoint.encode())[1]
+    checkpoint = Checkpoint(0, config, places, 0, (model or NaiveBayes()).to_bytes())
+    return changelog + to_chunks((group.model_log, 0), CHECKPOINT, checkpoint.encode())[1]

@@ -8,16 +8,16 @@ from functools import partial
 import msgspec
 import zstandard
 
-from ..kafka.interface import Cluster, Message, Partition
+from ..kafka.interface import Cluster, Message, TopicPartition
 from ..options import Options
 from ..processing.join_buffer import ChangelogBlock, JoinBuffer
-from .chunks import CHANGES, KeepAlive, cut, read_entries
+from .chunks import CHANGELOG_BLOCK, KeepAlive, read_entries, to_chunks
 
 _decode = msgspec.msgpack.Decoder(ChangelogBlock).decode
 
 
-class Journal:
-    """One partition's waiting events, read from their journal."""
+class Changelog:
+    """One partition's waiting events, read from their changelog."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Journal:
         self._written = ChangelogBlock([], 0, 0, 0)
         self._is_marked = True
         self.waiting = JoinBuffer(options, self._read(keep_alive))
-        self.waiting.keep_journal()
+        self.waiting.track_changes()
 
     def _read(self, keep_alive: KeepAlive) -> Iterator[ChangelogBlock]:
         partition = self._partition
@@ -42,8 +42,8 @@ class Journal:
         )
         if start == end:
             return
-        with closing(self._cluster.reader([partition])) as reader:
-            for entry in read_entries(reader, partition, start, end, keep_alive):
+        with closing(self._cluster.consumer([partition])) as consumer:
+            for entry in read_entries(consumer, partition, start, end, keep_alive):
                 self._marks.append((entry.offset, self._written.serial))
                 changes = _decode(zstandard.decompress(entry.data))
                 self._written = msgspec.structs.replace(changes, entries=[])
@@ -71,8 +71,8 @@ class Journal:
         self._is_marked = True
 
 
-class Journals:
-    """The journals of a worker's partitions. There are none unless it has two `inputs`."""
+class Changelogs:
+    """The changelogs of a worker's partitions. There are none unless it has two `inputs`."""
 
     def __init__(
         self,
@@ -82,36 +82,38 @@ class Journals:
         options: Options,
         keep_alive: KeepAlive,
     ) -> None:
-        self._read = partial(Journal, cluster, topic, options=options, keep_alive=keep_alive)
+        self._read = partial(Changelog, cluster, topic, options=options, keep_alive=keep_alive)
         self._inputs = inputs
-        self._open: dict[int, Journal] = {}
-        self._positions: dict[Partition, int] = {}
+        self._open: dict[int, Changelog] = {}
+        self._positions: dict[TopicPartition, int] = {}
 
-    def open(self, numbers: list[int], positions: dict[Partition, int]) -> None:
-        """Reading a journal is slow, so one whose inputs haven't moved since is kept."""
+    def open(self, numbers: list[int], positions: dict[TopicPartition, int]) -> None:
+        """Reading a changelog is slow, so one whose inputs haven't moved since is kept."""
         sides = {number: [(topic, number) for topic in self._inputs] for number in self._open}
         kept = {
-            number: journal
-            for number, journal in self._open.items()
+            number: changelog
+            for number, changelog in self._open.items()
             if all(self._positions.get(side, -1) == positions.get(side) for side in sides[number])
         }
         self._open = {n: kept.get(n) or self._read(n) for n in numbers if len(self._inputs) > 1}
         self.stand_at(positions)
 
-    def stand_at(self, positions: dict[Partition, int]) -> None:
+    def stand_at(self, positions: dict[TopicPartition, int]) -> None:
         """Note the input positions at which memory and topic agree; none during a commit."""
         self._positions = dict(positions)
 
     def waiting(self) -> dict[int | None, JoinBuffer]:
-        return {number: journal.waiting for number, journal in self._open.items()}
+        return {number: changelog.waiting for number, changelog in self._open.items()}
 
     def messages(self) -> list[Message]:
-        return [message for journal in self._open.values() for message in journal.messages()]
+        return [message for changelog in self._open.values() for message in changelog.messages()]
 
     def trim(self) -> None:
-        for journal in self._open.values():
-            journal.trim()
+        for changelog in self._open.values():
+            changelog.trim()
 
 
-def block(partition: Partition, changes: ChangelogBlock) -> list[Message]:
-    return cut(partition, CHANGES, zstandard.compress(msgspec.msgpack.encode(changes), level=1))[1]
+def block(partition: TopicPartition, changes: ChangelogBlock) -> list[Message]:
+    return to_chunks(
+        partition, CHANGELOG_BLOCK, zstandard.compress(msgspec.msgpack.encode(changes), level=1)
+    )[1]

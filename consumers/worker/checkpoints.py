@@ -9,7 +9,7 @@ from pathlib import Path
 from streamnb.records import replacing
 
 from ..kafka.interface import Cluster
-from .chunks import CHECKPOINT, cut
+from .chunks import CHECKPOINT, to_chunks
 from .deployment import Deployment
 from .replica import Replica
 
@@ -32,7 +32,7 @@ class Checkpointer:
         self._written_at = clock()
         self._written = self._trimmed = 0
 
-    def tend(self, closing_down: bool = False) -> None:
+    def maybe_checkpoint(self, closing_down: bool = False) -> None:
         """Call between transactions, in one worker of the group. Two do no harm."""
         replica, backlog = self._replica, self._replica.backlog
         rows = replica.model.n_learnt - backlog.n_learnt
@@ -55,13 +55,13 @@ class Checkpointer:
             self._cluster.delete_before(replica.partition, self._trimmed)
 
     def _write(self) -> None:
-        self._replica.settle()
+        self._replica.read_back()
         if (checkpoint := self._replica.checkpoint()) is None:
             return
-        # Outside any transaction, so that a large one holds up no reader.
-        with closing(self._cluster.writer()) as writer:
-            writer.send(cut(self._replica.partition, CHECKPOINT, checkpoint.encode())[1])
-            writer.commit()
+        # Outside any transaction, so that a large one holds up no consumer.
+        with closing(self._cluster.producer()) as producer:
+            producer.send(to_chunks(self._replica.partition, CHECKPOINT, checkpoint.encode())[1])
+            producer.commit()
         self._written, self._written_at = checkpoint.position, self._clock()
         if self._deployment.checkpoint_dir is not None:
             try:

@@ -1,4 +1,4 @@
-"""Entries of the model log and the journal, cut into checksummed pieces that fit in a message."""
+"""Entries of the model log and the changelog, cut into checksummed chunks that fit in a message."""
 
 import os
 import struct
@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..errors import StreamError
-from ..kafka.interface import Interrupted, Message, OutOfRangeError, Partition, Reader
+from ..kafka.interface import Consumer, Message, OutOfRangeError, RetriableError, TopicPartition
 from ..records import Records
 
 VERSION = 1
-LESSON, CHECKPOINT, CHANGES = range(3)
-PIECE_BYTES = 500_000
-POLL_SECONDS, PIECES_A_POLL = 0.02, 500
+LESSON, CHECKPOINT, CHANGELOG_BLOCK = range(3)
+CHUNK_BYTES = 500_000
+POLL_SECONDS, CHUNKS_A_POLL = 0.02, 500
 KeepAlive = Callable[[], object]
 """Called often during a long read. It may raise to end it."""
 _MAGIC = b"SNBL"
@@ -27,17 +27,17 @@ class LogEntry(NamedTuple):
     name: bytes
     data: bytes
     offset: int
-    """Where its first piece is."""
+    """Where its first chunk is."""
 
 
-def cut(partition: Partition, kind: int, data: bytes) -> tuple[bytes, list[Message]]:
+def to_chunks(partition: TopicPartition, kind: int, data: bytes) -> tuple[bytes, list[Message]]:
     """A new entry's unique name, and its messages."""
-    name, starts, checksum, messages = os.urandom(16), range(0, len(data), PIECE_BYTES), 0, []
+    name, starts, checksum, messages = os.urandom(16), range(0, len(data), CHUNK_BYTES), 0, []
     for index, start in enumerate(starts):
-        piece = data[start : start + PIECE_BYTES]
-        checksum = zlib.crc32(piece, checksum)
+        chunk = data[start : start + CHUNK_BYTES]
+        checksum = zlib.crc32(chunk, checksum)
         header = _HEADER.pack(_MAGIC, VERSION, kind, name, index, len(starts), checksum)
-        messages.append(Message(partition[0], header + piece, partition=partition[1]))
+        messages.append(Message(partition[0], header + chunk, partition=partition[1]))
     return name, messages
 
 
@@ -46,11 +46,11 @@ class _Open:
     kind: int
     offset: int
     checksum: int = 0
-    pieces: list[bytes] = field(default_factory=list)
+    chunks: list[bytes] = field(default_factory=list)
 
 
 class Assembler:
-    """Puts entries together again. Pieces from different writers may alternate."""
+    """Puts entries together again. Chunks from different producers may alternate."""
 
     def __init__(self) -> None:
         self._open: dict[bytes, _Open] = {}
@@ -71,15 +71,15 @@ class Assembler:
                 self._begin(name, _Open(kind, offset))
             if (entry := self._open.get(name)) is None:
                 continue  # it began before the place where reading did
-            entry.pieces.append(value[_HEADER.size :])
-            entry.checksum = zlib.crc32(entry.pieces[-1], entry.checksum)
-            intact = entry.checksum == checksum and len(entry.pieces) == index + 1
+            entry.chunks.append(value[_HEADER.size :])
+            entry.checksum = zlib.crc32(entry.chunks[-1], entry.checksum)
+            intact = entry.checksum == checksum and len(entry.chunks) == index + 1
             if not intact and kind != CHECKPOINT:  # an older checkpoint will do, but nothing else
                 raise StreamError(f"{records.at(at).place()}: the record fails its checksum")
             if not intact or index + 1 == count:
                 del self._open[name]
                 if intact:
-                    yield LogEntry(kind, name, b"".join(entry.pieces), entry.offset)
+                    yield LogEntry(kind, name, b"".join(entry.chunks), entry.offset)
 
     def _begin(self, name: bytes, entry: _Open) -> None:
         # Checkpoints are written outside transactions, so a crash leaves one open for ever.
@@ -90,16 +90,18 @@ class Assembler:
 
 
 def read_entries(
-    reader: Reader, partition: Partition, start: int, stop: int, keep_alive: KeepAlive
+    consumer: Consumer, partition: TopicPartition, start: int, stop: int, keep_alive: KeepAlive
 ) -> Iterator[LogEntry]:
     assembler = Assembler()
-    reader.seek(partition, start)
+    consumer.seek(partition, start)
     # Transaction markers take up offsets, so the end is a position and never a record.
-    while reader.position(partition) < stop:
+    while consumer.position(partition) < stop:
         try:
-            fetched = reader.poll(POLL_SECONDS, PIECES_A_POLL)
+            fetched = consumer.poll(POLL_SECONDS, CHUNKS_A_POLL)
         except OutOfRangeError:
-            raise Interrupted(f"topic {partition[0]!r} was trimmed as it was being read") from None
+            raise RetriableError(
+                f"topic {partition[0]!r} was trimmed as it was being read"
+            ) from None
         for records in fetched.values():
             yield from assembler.entries(records)
         keep_alive()

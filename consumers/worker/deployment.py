@@ -47,5 +47,5 @@ def model_log_of(group: str) -> str:
     return f"{group}.model-log"
 
 
-def journal_of(group: str) -> str:
+def changelog_of(group: str) -> str:
     return f"{group}.waiting"

@@ -8,7 +8,7 @@ from streamnb import Model, NaiveBayes
 from ..errors import StreamError
 from ..options import Options
 from .replica import Replica
-from .topics import Group
+from .topics import GroupTopics
 
 _READING = ("label", "id", "weight", "only", "ignore")
 
@@ -16,7 +16,7 @@ _READING = ("label", "id", "weight", "only", "ignore")
 def options_following(followed: Replica, options: Options, group: str) -> Options:
     """A follower must read events as its group does. It takes on the options it wasn't given."""
     followed.refuse_unless_learning()
-    ours, theirs = options.affecting_the_model(), followed.charter.options
+    ours, theirs = options.affecting_the_model(), followed.config.options
     defaults = Options().affecting_the_model()
     adopted = {name: theirs[name] for name in _READING if ours[name] == defaults[name]}
     wanted = {name: adopted.get(name, ours[name]) for name in (*_READING, "decoder")}
@@ -45,19 +45,21 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     ]
 
 
-def settings_of(group: Group) -> dict[str, Any]:
+def settings_of(group: GroupTopics) -> dict[str, Any]:
     own = {"topic": group.deployment.topic, "learn": group.deployment.learn}
     return own | group.options.affecting_the_model()
 
 
-def check_belonging(group: Group, replica: Replica, model: Model | None, seed: str | None) -> None:
-    charter, name = replica.charter, group.deployment.group
-    ours, theirs = settings_of(group), dict(charter.options)
-    if model is not None or charter.seed is None:
+def check_matches_group(
+    group: GroupTopics, replica: Replica, model: Model | None, origin: str | None
+) -> None:
+    config, name = replica.config, group.deployment.group
+    ours, theirs = settings_of(group), dict(config.options)
+    if model is not None or config.origin is None:
         ours |= flat_recipe(model or NaiveBayes())
         theirs |= flat_recipe(replica.model)
-    if seed is not None:
-        ours["seed"], theirs["seed"] = seed, charter.seed
+    if origin is not None:
+        ours["initial model"], theirs["initial model"] = origin, config.origin
     advice = f"; to change it, start a new group with --from-group {name}"
     _refuse_differences(ours, theirs, name, advice)
-    group.check_ids(charter.topic_ids)
+    group.check_ids(config.topic_ids)

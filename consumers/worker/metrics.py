@@ -62,15 +62,15 @@ class _Collector:
         self._total_latency += seconds.sum()
 
     def collect(self) -> Iterator[Metric]:
-        tally, gauges = self._monitor.tally.copy(), self._monitor.gauges
+        counters, gauges = self._monitor.counters.copy(), self._monitor.gauges
         events = CounterMetricFamily(
             "streamnb_events", "Committed records, by outcome.", labels=["outcome"]
         )
         for outcome, name in _OUTCOMES.items():
-            events.add_metric([outcome], tally[name])
+            events.add_metric([outcome], counters[name])
         yield events
         for metric, (name, description) in _COUNTERS.items():
-            yield CounterMetricFamily(f"streamnb_{metric}", description, tally[name])
+            yield CounterMetricFamily(f"streamnb_{metric}", description, counters[name])
         for name, description in _GAUGES.items():
             yield GaugeMetricFamily(f"streamnb_{name}", description, gauges.get(name, 0))
         yield GaugeMetricFamily(

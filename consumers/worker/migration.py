@@ -9,22 +9,22 @@ from streamnb import Model
 from streamnb.records import carried_over, pack
 
 from ..errors import StreamError, UsageError
-from ..kafka.interface import Message, Partition, existing_topics
+from ..kafka.interface import Message, TopicPartition, existing_topics
 from ..selection import Selection
-from .changelog import Journal, block
+from .changelog import Changelog, block
 from .chunks import KeepAlive
-from .deployment import journal_of
+from .deployment import changelog_of
 from .group_config import differences, flat_recipe, settings_of
 from .replica import open_replica
-from .topics import Group
+from .topics import GroupTopics
 
 log = logging.getLogger("streamnb")
 
 
-def inherit(
-    group: Group, old: str, model: Model | None, keep_alive: KeepAlive
-) -> tuple[Model, dict[Partition, int], list[Message]]:
-    """The new group's model, positions and journal. `model` has its parameters, if any."""
+def migrate(
+    group: GroupTopics, old: str, model: Model | None, keep_alive: KeepAlive
+) -> tuple[Model, dict[TopicPartition, int], list[Message]]:
+    """The new group's model, positions and changelog. `model` has its parameters, if any."""
     with closing(open_replica(group.cluster, old, keep_alive)) as replica:
         if group.cluster.has_members(old):
             raise StreamError(
@@ -32,34 +32,38 @@ def inherit(
             )
         replica.catch_up()
     replica.refuse_unless_learning()
-    charter, selection = (
-        replica.charter,
+    config, selection = (
+        replica.config,
         Selection(group.options, replica.model.schema.limits.depth),
     )
     try:
-        heir = carried_over(replica.model, model or replica.model, selection.keeps)
+        migrated = carried_over(replica.model, model or replica.model, selection.keeps)
     except ValueError as error:
         raise UsageError(f"--from-group {old}: {error}") from None
-    journal = _journal(group, old, charter.options["labels_topic"], selection, keep_alive)
-    group.check_ids({n: known for n, known in charter.topic_ids.items() if n in group.inputs})
+    changelog = _changelog(group, old, config.options["labels_topic"], selection, keep_alive)
+    group.check_ids({n: known for n, known in config.topic_ids.items() if n in group.inputs})
     ours, theirs = (
-        settings_of(group) | flat_recipe(heir),
-        charter.options | flat_recipe(replica.model),
+        settings_of(group) | flat_recipe(migrated),
+        config.options | flat_recipe(replica.model),
     )
     for difference in differences(ours, theirs):
         log.warning("changed from group %r: %s", old, difference)
-    return heir, replica.positions, journal
+    return migrated, replica.positions, changelog
 
 
-def _journal(
-    group: Group, old: str, labels_topic: str | None, selection: Selection, keep_alive: KeepAlive
+def _changelog(
+    group: GroupTopics,
+    old: str,
+    labels_topic: str | None,
+    selection: Selection,
+    keep_alive: KeepAlive,
 ) -> list[Message]:
     """The old group's waiting events, less the fields that the new one leaves out."""
     if labels_topic is None:
         return []
-    cluster, options, topic = group.cluster, group.options, journal_of(old)
+    cluster, options, topic = group.cluster, group.options, changelog_of(old)
     waiting = [
-        Journal(cluster, topic, number, options, keep_alive).waiting.everything()
+        Changelog(cluster, topic, number, options, keep_alive).waiting.everything()
         for number in range(existing_topics(cluster, [topic])[topic].partitions)
     ]
     events = [entry for changes in waiting for entry in changes.entries if entry.fields]
@@ -70,9 +74,9 @@ def _journal(
                 f"{labels_topic} to keep them, or start from an export with --load to leave them"
             )
         return []
-    if len(waiting) != group.topics[group.journal].partitions:
+    if len(waiting) != group.topics[group.changelog].partitions:
         raise StreamError(f"group {old!r} has waiting events for another number of partitions")
     for entry in events if options.only or options.ignore else ():
         entry.fields = pack(selection.apply(msgspec.msgpack.decode(entry.fields)))
-    blocks = (block((group.journal, number), changes) for number, changes in enumerate(waiting))
+    blocks = (block((group.changelog, number), changes) for number, changes in enumerate(waiting))
     return [message for messages in blocks for message in messages]

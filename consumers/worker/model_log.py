@@ -9,7 +9,7 @@ import zstandard
 from streamnb.records import Rows, as_list
 
 
-class Span(NamedTuple):
+class OffsetRange(NamedTuple):
     """The input offsets that a lesson covers in one partition, from `start` up to `stop`."""
 
     topic: str
@@ -21,15 +21,15 @@ class Span(NamedTuple):
 
 
 class Lesson(msgspec.Struct):
-    spans: list[Span]
+    ranges: list[OffsetRange] = msgspec.field(name="spans")
     labels: list[str]
     weights: Sequence[float] | None
     rows: bytes
     """The labelled events' features, as a MessagePack list."""
 
     @classmethod
-    def of(cls, spans: list[Span], rows: Rows) -> Self:
-        return cls(spans, rows.labels.each(), rows.weights, as_list(rows.fields))
+    def of(cls, ranges: list[OffsetRange], rows: Rows) -> Self:
+        return cls(ranges, rows.labels.each(), rows.weights, as_list(rows.fields))
 
     def encode(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), level=1)
@@ -39,12 +39,12 @@ class Lesson(msgspec.Struct):
         return msgspec.msgpack.decode(zstandard.decompress(data), type=cls)
 
 
-class Charter(msgspec.Struct):
+class GroupConfig(msgspec.Struct):
     """What a group's first checkpoint fixes for good."""
 
     options: dict[str, Any]
     topic_ids: dict[str, str]
-    seed: str | None
+    origin: str | None = msgspec.field(name="seed")
     """What the model began as, if not empty: a file's checksum, or another group."""
 
 
@@ -52,7 +52,7 @@ class Checkpoint(msgspec.Struct):
     """The model after every lesson before `position` in the log."""
 
     position: int
-    charter: Charter
+    config: GroupConfig = msgspec.field(name="charter")
     positions: list[tuple[str, int, int]]
     conflicts: int
     model: bytes

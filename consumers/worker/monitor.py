@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from streamnb import Model
 
-from ..evaluation.diagnostics import Advisor
-from ..evaluation.scores import Scored, Scores
+from ..evaluation.diagnostics import Diagnostics
+from ..evaluation.scores import Scores
 from ..processing.join_buffer import JoinBuffer
 from ..processing.outcome import Outcome
+from ..processing.scored import Scored
 from ..records import log_rejects
 from .replica import Replica
 
@@ -21,11 +22,11 @@ _ROLLING_PARTS, _PART_LABELS = 10, 1000
 class Monitor:
     def __init__(self, clock: Callable[[], float], positive: str | None) -> None:
         self.positive = positive
-        self.tally: Counter[str] = Counter()
+        self.counters: Counter[str] = Counter()
         self.gauges: dict[str, float] = {}
         self.is_ready = False
         self.last_beat = clock()
-        self.advisor = Advisor()
+        self.diagnostics = Diagnostics()
         self.observers: list[Callable[[Outcome], object]] = []
         self._clock, self._checkpoint = clock, (-1, clock())
         self._recent: deque[Scores] = deque([Scores()], _ROLLING_PARTS)
@@ -36,10 +37,12 @@ class Monitor:
         return self._clock() - self.last_beat
 
     def committed(self, outcome: Outcome) -> None:
-        log_rejects(outcome.rejects, self.tally["rejected"] - self._reported["rejected"])
-        if outcome.tally["evicted"] and self.tally["evicted"] == self._reported["evicted"]:
+        log_rejects(outcome.rejects, self.counters["rejected"] - self._reported["rejected"])
+        if outcome.counters["evicted"] and self.counters["evicted"] == self._reported["evicted"]:
             log.warning("--max-waiting is cutting --label-window short: the oldest are evicted")
-        self.tally = self.tally + outcome.tally + Counter(labelled=len(outcome.scored.labels))
+        self.counters = (
+            self.counters + outcome.counters + Counter(labelled=len(outcome.scored.labels))
+        )
         self._roll(outcome.scored)
         for observe in self.observers:
             observe(outcome)
@@ -70,13 +73,13 @@ class Monitor:
     def report(self, now_or_never: bool = False) -> None:
         """Log a status line now and then."""
         seconds = self._clock() - self._reported_at
-        if not (now_or_never or (seconds >= _STATUS_EVERY and self.tally != self._reported)):
+        if not (now_or_never or (seconds >= _STATUS_EVERY and self.counters != self._reported)):
             return
-        tally, summary = self.tally, self.rolling().summary()
-        rate = (tally["predicted"] - self._reported["predicted"]) / max(seconds, 1e-9)
-        status = {name: tally[name] for name in ("predicted", "labelled", "rejected")}
+        counters, summary = self.counters, self.rolling().summary()
+        rate = (counters["predicted"] - self._reported["predicted"]) / max(seconds, 1e-9)
+        status = {name: counters[name] for name in ("predicted", "labelled", "rejected")}
         status |= {
-            name: tally[name] for name in ("tombstones", "expired", "evicted") if tally[name]
+            name: counters[name] for name in ("tombstones", "expired", "evicted") if counters[name]
         }
         status |= {
             name: int(self.gauges[name]) for name in ("waiting", "lag") if name in self.gauges
@@ -90,4 +93,4 @@ class Monitor:
             line += f" and log loss {summary['log_loss']:.3f}"
         figures = {"rate": rate, "accuracy": summary["accuracy"], "log_loss": summary["log_loss"]}
         log.info("%s", line, extra={"fields": status | figures})
-        self._reported, self._reported_at = tally.copy(), self._clock()
+        self._reported, self._reported_at = counters.copy(), self._clock()

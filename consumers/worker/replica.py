@@ -13,10 +13,10 @@ from streamnb.records import (
 )
 
 from ..errors import StreamError
-from ..kafka.interface import Cluster, Interrupted, OutOfRangeError, Partition
+from ..kafka.interface import Cluster, OutOfRangeError, RetriableError, TopicPartition
 from .chunks import (
     CHECKPOINT,
-    PIECES_A_POLL,
+    CHUNKS_A_POLL,
     POLL_SECONDS,
     Assembler,
     KeepAlive,
@@ -24,7 +24,7 @@ from .chunks import (
     read_entries,
 )
 from .deployment import model_log_of
-from .model_log import Charter, Checkpoint, Lesson, Span
+from .model_log import Checkpoint, GroupConfig, Lesson, OffsetRange
 
 _RETRIES = 3
 
@@ -40,12 +40,12 @@ class Backlog:
 
 
 class Replica:
-    charter: Charter
+    config: GroupConfig
     learner: Learner
 
     def __init__(self, cluster: Cluster, topic: str, keep_alive: KeepAlive = lambda: None) -> None:
-        self.partition: Partition = (topic, 0)
-        self.positions: dict[Partition, int] = {}
+        self.partition: TopicPartition = (topic, 0)
+        self.positions: dict[TopicPartition, int] = {}
         """The next offset of each input partition."""
         self.conflicts = 0
         """Fields that were learnt as missing, and rows dropped for a class over the limit."""
@@ -55,7 +55,7 @@ class Replica:
         self.is_stale = True
         """Whether the model may differ from what the log gives, and so must be restored."""
         self._cluster, self._keep_alive = cluster, keep_alive
-        self._reader = cluster.reader([self.partition])
+        self._consumer = cluster.consumer([self.partition])
         self._assembler = Assembler()
         self._ahead: deque[bytes] = deque()
 
@@ -69,7 +69,7 @@ class Replica:
         start = self._offset("start")
         newest, positions, has_entries = None, set(), False
         entries = read_entries(
-            self._reader, self.partition, start, self._offset("stable"), self._keep_alive
+            self._consumer, self.partition, start, self._offset("stable"), self._keep_alive
         )
         for entry in entries:
             has_entries = True
@@ -85,18 +85,18 @@ class Replica:
                 f"topic {self.partition[0]!r} has lost records that the model needs: "
                 "start a new group with --load from a saved model"
             )
-        self.charter, self.conflicts = newest.charter, newest.conflicts
+        self.config, self.conflicts = newest.config, newest.conflicts
         self.learner = Learner(loads(newest.model))
         self.positions = {(topic, number): offset for topic, number, offset in newest.positions}
         self.checkpoints, self.backlog = (
             sorted(positions)[-2:],
             Backlog(n_learnt=self.model.n_learnt),
         )
-        self._reader.seek(self.partition, newest.position)
+        self._consumer.seek(self.partition, newest.position)
         self._assembler, self._ahead, self.is_stale = Assembler(), deque(), False
         return True
 
-    def await_genesis(self) -> None:
+    def await_first_checkpoint(self) -> None:
         """A transaction shows a moment after its commit returns."""
         while not self.restore():
             self._keep_alive()
@@ -109,7 +109,7 @@ class Replica:
         if self.is_stale and not self.restore():
             raise StreamError(f"topic {self.partition[0]!r} holds no model yet")
         end = self._offset("end")
-        while self._reader.position(self.partition) < end:
+        while self._consumer.position(self.partition) < end:
             self._read(POLL_SECONDS)
             self._keep_alive()
 
@@ -120,13 +120,13 @@ class Replica:
         while self._read(0):
             self._keep_alive()
 
-    def learnt_already(self, name: bytes, spans: list[Span], conflicts: int) -> None:
+    def learnt_already(self, name: bytes, ranges: list[OffsetRange], conflicts: int) -> None:
         """Note a committed lesson that the model learnt as it predicted."""
         self._ahead.append(name)
         self.conflicts, self.is_stale = self.conflicts + conflicts, False
-        self._advance(spans)
+        self._advance(ranges)
 
-    def settle(self) -> None:
+    def read_back(self) -> None:
         """Read back the lessons that were learnt already."""
         while self._ahead:
             self._read(POLL_SECONDS)
@@ -137,17 +137,17 @@ class Replica:
         if self.is_stale or self._ahead or self._assembler.is_within_lesson:
             return None
         positions = [(*partition, offset) for partition, offset in sorted(self.positions.items())]
-        position, model = self._reader.position(self.partition), self.model.to_bytes()
-        return Checkpoint(position, self.charter, positions, self.conflicts, model)
+        position, model = self._consumer.position(self.partition), self.model.to_bytes()
+        return Checkpoint(position, self.config, positions, self.conflicts, model)
 
     def refuse_unless_learning(self) -> None:
-        if not self.charter.options["learn"]:
+        if not self.config.options["learn"]:
             raise StreamError(
                 f"topic {self.partition[0]!r} holds no model: its group only predicts"
             )
 
     def close(self) -> None:
-        self._reader.close()
+        self._consumer.close()
 
     def _offset(self, edge: str) -> int:
         return self._cluster.offsets([self.partition], edge)[self.partition]  # type: ignore[arg-type]
@@ -155,9 +155,9 @@ class Replica:
     def _read(self, timeout: float) -> bool:
         self.is_stale = True  # until all that is fetched has been learnt
         try:
-            fetched = self._reader.poll(timeout, PIECES_A_POLL)
+            fetched = self._consumer.poll(timeout, CHUNKS_A_POLL)
         except OutOfRangeError:
-            raise Interrupted("the model log was trimmed past this replica") from None
+            raise RetriableError("the model log was trimmed past this replica") from None
         for records in fetched.values():
             for entry in self._assembler.entries(records):
                 (self._note_checkpoint if entry.kind == CHECKPOINT else self._learn)(entry)
@@ -175,32 +175,32 @@ class Replica:
         self.backlog.bytes += len(entry.data)
         if self._ahead:
             if self._ahead.popleft() != entry.name:
-                raise Interrupted("another worker's lesson came before this one's own")
+                raise RetriableError("another worker's lesson came before this one's own")
             return
         lesson = Lesson.decode(entry.data)
-        if self._is_new(lesson.spans):
+        if self._is_new(lesson.ranges):
             if lesson.labels:
                 self.learner.learn(
                     lesson.rows, Labels.of(lesson.labels), lesson.weights, self._conflict
                 )
-            self._advance(lesson.spans)
+            self._advance(lesson.ranges)
 
-    def _is_new(self, spans: list[Span]) -> bool:
-        known = [self.positions.get(span[:2], span.start) for span in spans]
-        if all(span.stop <= position for span, position in zip(spans, known, strict=True)):
+    def _is_new(self, ranges: list[OffsetRange]) -> bool:
+        known = [self.positions.get(offsets[:2], offsets.start) for offsets in ranges]
+        if all(offsets.stop <= position for offsets, position in zip(ranges, known, strict=True)):
             return False
-        for span, position in zip(spans, known, strict=True):
-            if span.start != position and not (span.after_gap and span.start > position):
+        for offsets, position in zip(ranges, known, strict=True):
+            if offsets.start != position and not (offsets.after_gap and offsets.start > position):
                 raise StreamError(
                     f"topic {self.partition[0]!r} has a gap: "
-                    f"{span.topic} partition {span.partition} "
+                    f"{offsets.topic} partition {offsets.partition} "
                     f"was learnt up to offset {position}, "
-                    f"but the next lesson starts at {span.start}"
+                    f"but the next lesson starts at {offsets.start}"
                 )
         return True
 
-    def _advance(self, spans: list[Span]) -> None:
-        self.positions |= {(span.topic, span.partition): span.stop for span in spans}
+    def _advance(self, ranges: list[OffsetRange]) -> None:
+        self.positions |= {(offsets.topic, offsets.partition): offsets.stop for offsets in ranges}
 
     def _conflict(self, row: int, fault: Fault) -> None:
         self.conflicts += 1
@@ -219,7 +219,7 @@ def current_model(cluster: Cluster, group: str) -> Model:
     """A group's model after every lesson that has been committed."""
     with closing(open_replica(cluster, group)) as replica:
         for _ in range(_RETRIES):
-            with suppress(Interrupted):  # a busy group may trim its log meanwhile
+            with suppress(RetriableError):  # a busy group may trim its log meanwhile
                 replica.catch_up()
                 break
         else:

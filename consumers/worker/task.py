@@ -8,18 +8,18 @@ from typing import Any
 from streamnb.records import Labels, Learner, Rows
 
 from ..errors import StreamError
-from ..kafka.interface import Assignment, Member, Partition, Writer
+from ..kafka.interface import Assignment, GroupConsumer, Producer, TopicPartition
 from ..processing.joining import step_for
 from ..processing.outcome import Outcome
 from ..records import Records
-from .batcher import Intake, MergingIntake
-from .changelog import Journals
-from .chunks import LESSON, cut
-from .model_log import Lesson, Span
+from .batcher import Batcher, MergingBatcher
+from .changelog import Changelogs
+from .chunks import LESSON, to_chunks
+from .model_log import Lesson, OffsetRange
 from .monitor import Monitor
 from .replica import Replica
 from .serialization import prediction_messages, reject_message
-from .topics import Group
+from .topics import GroupTopics
 
 log = logging.getLogger("streamnb")
 _FIRST_EVENTS, _MOST_EVENTS, _MOST_PROBABILITIES = 100, 20_000, 1_000_000
@@ -29,74 +29,74 @@ _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 @dataclass(frozen=True)
 class Context:
-    """What outlasts a tenure."""
+    """What outlasts a task."""
 
-    group: Group
-    member: Member
+    group: GroupTopics
+    consumer: GroupConsumer
     replica: Replica
-    journals: Journals
+    changelogs: Changelogs
     monitor: Monitor
     learner: Callable[[], Learner]
     """Gives the model that predicts: the replica's, another group's, or a file's."""
     clock: Callable[[], float]
 
 
-class Tenure:
+class Task:
     def __init__(self, context: Context, assignment: Assignment) -> None:
         self.assignment, self._context = assignment, context
         self.numbers = sorted({number for _, number in assignment.partitions})
         self.is_open = False
-        self._writer: tuple[int, Writer] | None = None
+        self._producer: tuple[int, Producer] | None = None
         self._is_committing, self._room = False, _FIRST_EVENTS
 
     def take_over(self, wait: Callable[[], None]) -> None:
         """Make the model, the waiting events and the positions just what the logs say they are."""
         context, group, partitions = self._context, self._context.group, self.assignment.partitions
-        context.member.pause(partitions)
+        context.consumer.pause(partitions)
         wait()
         group.verify()
         if partitions:
-            self._writer_for(0)  # aborts what the last owner left open
-        while not context.member.is_settled(partitions):
+            self._producer_for(0)  # aborts what the last owner left open
+        while not context.consumer.has_stable_offsets(partitions):
             group.verify()
             wait()
         context.replica.catch_up()
-        context.journals.open(self.numbers, context.replica.positions)
+        context.changelogs.open(self.numbers, context.replica.positions)
         self._step = step_for(context.learner().model, group.options)
-        self._step.waiting = context.journals.waiting()
+        self._step.waiting = context.changelogs.waiting()
         self._learns_at_once = group.deployment.learn and set(partitions) >= set(group.partitions())
         self._ends = group.cluster.offsets(partitions, "stable")
-        self._intake, self.is_open = self._open_intake(), True
+        self._batcher, self.is_open = self._open_batcher(), True
 
-    def next_batch(self) -> tuple[Records, list[Span]]:
+    def next_batch(self) -> tuple[Records, list[OffsetRange]]:
         classes = self._context.learner().model.size.classes
-        return self._intake.batch(min(self._room, _MOST_PROBABILITIES // max(classes, 1)))
+        return self._batcher.batch(min(self._room, _MOST_PROBABILITIES // max(classes, 1)))
 
-    def commit(self, records: Records, spans: list[Span]) -> None:
+    def commit(self, records: Records, ranges: list[OffsetRange]) -> None:
         """One transaction writes all that a batch gave, or none of it."""
         context, replica, started = self._context, self._context.replica, self._context.clock()
         # 1. Make sure that the records came from the topics that the group was founded on.
         context.group.verify()
         # 2. Predict. Until the commit is known, what this changes in memory is ahead of the logs.
         replica.is_stale, self._step.learner = self._learns_at_once, context.learner()
-        context.journals.stand_at({})
+        context.changelogs.stand_at({})
         outcome = self._step.process(records, learn=self._learns_at_once)
         self._resize(records.size, context.clock() - started)
         rows = outcome.lesson() if context.group.deployment.learn else Rows([], Labels.of([]))
-        name, lesson = cut(replica.partition, LESSON, Lesson.of(spans, rows).encode())
-        messages = self._messages(outcome) + context.journals.messages() + lesson
+        name, lesson = to_chunks(replica.partition, LESSON, Lesson.of(ranges, rows).encode())
+        messages = self._messages(outcome) + context.changelogs.messages() + lesson
         # 3. Write.
-        writer, self._is_committing = self._writer_for(len(messages)), True
-        writer.begin()
-        writer.send(messages)
+        producer, self._is_committing = self._producer_for(len(messages)), True
+        producer.begin()
+        producer.send(messages)
         # 4. Send the offsets. The broker refuses them from a worker that has lost its partitions.
-        writer.send_offsets({span[:2]: span.stop for span in spans}, self.assignment)
+        producer.send_offsets({offsets[:2]: offsets.stop for offsets in ranges}, self.assignment)
         # 5. Commit.
-        writer.commit()
+        producer.commit()
         self._is_committing = False
-        context.journals.stand_at(self._intake.positions)
+        context.changelogs.stand_at(self._batcher.positions)
         if self._learns_at_once:
-            replica.learnt_already(name, spans, outcome.tally["conflicts"])
+            replica.learnt_already(name, ranges, outcome.counters["conflicts"])
         context.monitor.committed(outcome)
 
     def is_at_end(self) -> bool:
@@ -109,10 +109,10 @@ class Tenure:
         )
 
     def close(self) -> None:
-        """The writer goes too: kafka-python would send an aborted transaction's offsets again."""
-        self._context.monitor.tally["aborted"] += self._is_committing
-        if self._writer is not None:
-            self._writer[1].close()
+        """The producer goes too: kafka-python would send an aborted transaction's offsets again."""
+        self._context.monitor.counters["aborted"] += self._is_committing
+        if self._producer is not None:
+            self._producer[1].close()
 
     def _resize(self, size: int, seconds: float) -> None:
         """Batches grow gradually, since a young model changes fast and a shared one learns a batch
@@ -121,17 +121,17 @@ class Tenure:
         in_time = size * _BATCH_SECONDS / seconds if seconds > _BATCH_SECONDS / 10 else _MOST_EVENTS
         self._room = max(min(grown, int(in_time), _MOST_EVENTS), 4)
 
-    def _behind(self, ends: dict[Partition, int]) -> int:
-        return sum(max(end - self._intake.positions[p], 0) for p, end in ends.items())
+    def _behind(self, ends: dict[TopicPartition, int]) -> int:
+        return sum(max(end - self._batcher.positions[p], 0) for p, end in ends.items())
 
-    def _open_intake(self) -> Intake:
+    def _open_batcher(self) -> Batcher:
         context, group, partitions = self._context, self._context.group, self.assignment.partitions
         starts = group.cluster.offsets(partitions, "start")
         ends = group.cluster.offsets(partitions, "end")
         positions = {p: context.replica.positions.get(p, start) for p, start in starts.items()}
-        reading = (context.member, self.assignment, positions, context.clock)
-        intake = (
-            MergingIntake(*reading, group) if group.options.has_late_labels else Intake(*reading)
+        reading = (context.consumer, self.assignment, positions, context.clock)
+        batcher = (
+            MergingBatcher(*reading, group) if group.options.has_late_labels else Batcher(*reading)
         )
         for partition, offset in list(positions.items()):
             place = f"{partition[0]} partition {partition[1]}"
@@ -143,8 +143,8 @@ class Tenure:
                 if not group.deployment.skip_gaps:
                     raise StreamError(f"{gap}: pass --skip-gaps to go on without them")
                 log.warning("%s; skipping them", gap)
-                intake.skip_to(partition, start)
-        return intake
+                batcher.skip_to(partition, start)
+        return batcher
 
     def _messages(self, outcome: Outcome) -> list[Any]:
         topics, deployment = self._context.group.topics, self._context.group.deployment
@@ -154,14 +154,14 @@ class Tenure:
             *(reject_message(one, rejects, topics[rejects].partitions) for one in outcome.rejects),
         ]
 
-    def _writer_for(self, messages: int) -> Writer:
+    def _producer_for(self, messages: int) -> Producer:
         """Named for its first partition, so a new owner needn't wait for an old transaction."""
         group = self._context.group
         seconds = _TRANSACTION_SECONDS * (1 + messages // _MESSAGES_IN_THAT_TIME)
-        if self._writer is not None and self._writer[0] != seconds:
-            (_, earlier), self._writer = self._writer, None
+        if self._producer is not None and self._producer[0] != seconds:
+            (_, earlier), self._producer = self._producer, None
             earlier.close()
-        if self._writer is None:
+        if self._producer is None:
             name = f"{group.deployment.group}-{self.numbers[0]}"
-            self._writer = seconds, group.cluster.writer(name, seconds)
-        return self._writer[1]
+            self._producer = seconds, group.cluster.producer(name, seconds)
+        return self._producer[1]

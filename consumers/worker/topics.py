@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from ..errors import StreamError
-from ..kafka.interface import Cluster, Partition, Topic, existing_topics, partitions_of
+from ..kafka.interface import Cluster, Topic, TopicPartition, existing_topics, partitions_of
 from ..options import Options
-from .deployment import Deployment, journal_of, model_log_of
+from .deployment import Deployment, changelog_of, model_log_of
 
 _KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Predictions and rejects carry their event's timestamp, whatever it is.
@@ -13,7 +13,7 @@ _ANY_TIME = {"message.timestamp.after.max.ms": str(2**63 - 1)}
 _WEEK_MS = 7 * 86_400_000
 
 
-class Group:
+class GroupTopics:
     """A group's topics, as a worker with these settings finds or makes them."""
 
     def __init__(self, cluster: Cluster, deployment: Deployment, options: Options) -> None:
@@ -27,14 +27,17 @@ class Group:
                 f"and {self.inputs[-1]!r} has {other}: "
                 "late labels need the same number, with both topics keyed by id"
             )
-        self.model_log, self.journal = model_log_of(deployment.group), journal_of(deployment.group)
+        self.model_log, self.changelog = (
+            model_log_of(deployment.group),
+            changelog_of(deployment.group),
+        )
         for output in (deployment.predictions_topic, deployment.rejects_topic):
             self._ensure(output, size, _ANY_TIME | self._retention_of(deployment.topic))
         if deployment.follow is not None:
             self.topics |= existing_topics(cluster, [model_log_of(deployment.follow)])
         self._ensure_log(self.model_log, 1)
         if self.options.has_late_labels:
-            self._ensure_log(self.journal, size)
+            self._ensure_log(self.changelog, size)
 
     def _retention_of(self, topic: str) -> dict[str, str]:
         """Retention goes by those timestamps, so outputs must be kept as long as their events."""
@@ -56,7 +59,7 @@ class Group:
                 f"topic {name!r} has {size} partitions where this group needs {partitions}"
                 + (
                     ": partitions can't be added to a group with late labels"
-                    if name == self.journal
+                    if name == self.changelog
                     else ""
                 )
             )
@@ -92,7 +95,7 @@ class Group:
                     "nothing: start a new group, with --load from an export to keep the model"
                 )
 
-    def partitions(self) -> list[Partition]:
+    def partitions(self) -> list[TopicPartition]:
         return [
             partition
             for name in self.inputs

@@ -13,26 +13,26 @@ from streamnb import Model
 from streamnb.records import Learner
 
 from ..errors import StreamError, UsageError
-from ..evaluation.unknown_fields import SpellingWatch
+from ..evaluation.unknown_fields import UnknownFieldWatch
 from ..kafka.connection import Connection
-from ..kafka.interface import Cluster, Interrupted, OutOfRangeError
+from ..kafka.interface import Cluster, OutOfRangeError, RetriableError
 from ..options import Options
 from ..processing.joining import check_joining, step_for
-from .bootstrap import join
-from .changelog import Journals
+from .bootstrap import join_group
+from .changelog import Changelogs
 from .checkpoints import Checkpointer
 from .deployment import Deployment
 from .group_config import options_following
 from .monitor import Monitor
 from .replica import Replica, open_replica
-from .task import Context, Tenure
-from .topics import Group, MissingTopicError
+from .task import Context, Task
+from .topics import GroupTopics, MissingTopicError
 
 T = TypeVar("T")
 log = logging.getLogger("streamnb")
-PATIENCE = {Interrupted: 600.0, MissingTopicError: 10.0}
+RETRY_TIMEOUTS = {RetriableError: 600.0, MissingTopicError: 10.0}
 """Seconds of nothing but such failures after which a worker gives up."""
-CHORES_EVERY = 2.0
+HOUSEKEEPING_EVERY = 2.0
 _GRACE = 3.0
 
 
@@ -59,21 +59,21 @@ class Worker:
         clock: Any = time,
     ) -> None:
         _check_call(deployment, model, options)
-        self._connection, self._deployment, self._seed = connection, deployment, model
+        self._connection, self._deployment, self._initial_model = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
         self.monitor = Monitor(self._now, options.positive)
-        self._tenure: Tenure | None = None
+        self._task: Task | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Work until `stop` is set, from a signal handler or another thread, or until the end."""
         self._stop = stop or threading.Event()
-        self._give_up_at, self._chores_at, self._is_at_end = math.inf, self._now(), False
+        self._give_up_at, self._housekeeping_at, self._is_at_end = math.inf, self._now(), False
         self._failing_since: dict[type, float] = {}
         self._replicas: list[Replica] = []
         with closing(self._connection.open()) as cluster, ExitStack() as resources:
             with suppress(_Stopping):
                 self._context = self._start(cluster, resources)
-                resources.callback(self._end_tenure)
+                resources.callback(self._end_task)
                 while not (self._stop.is_set() or self._is_at_end):
                     self._attempt(self._turn)
                 self._finish()
@@ -85,106 +85,114 @@ class Worker:
         return self._context.learner().model
 
     def _start(self, cluster: Cluster, resources: ExitStack) -> Context:
-        deployment, options, seed = self._deployment, self._options, self._seed
+        deployment, options, initial_model = self._deployment, self._options, self._initial_model
         if deployment.follow is not None:
             followed = open_replica(cluster, deployment.follow, self._wait)
             self._replicas.append(resources.enter_context(closing(followed)))
-            self._insist(followed.catch_up)
+            self._retry(followed.catch_up)
             options = options_following(followed, options, deployment.follow)
-        group = self._insist(lambda: Group(cluster, deployment, options))
-        replica = self._insist(lambda: Replica(cluster, group.model_log, self._wait))
+        group = self._retry(lambda: GroupTopics(cluster, deployment, options))
+        replica = self._retry(lambda: Replica(cluster, group.model_log, self._wait))
         self._replicas.append(resources.enter_context(closing(replica)))
-        self._insist(lambda: join(group, replica, seed if deployment.learn else None, self._wait))
-        from_file = Learner(seed) if seed and not (deployment.learn or deployment.follow) else None
+        self._retry(
+            lambda: join_group(
+                group, replica, initial_model if deployment.learn else None, self._wait
+            )
+        )
+        from_file = (
+            Learner(initial_model)
+            if initial_model and not (deployment.learn or deployment.follow)
+            else None
+        )
 
         def learner() -> Learner:
             return from_file or self._replicas[0].learner
 
         step = step_for(learner().model, options)  # refuses what can't go together
-        self._spelling = SpellingWatch(options, learner().model, step.reader.peek)
+        self._unknown_fields = UnknownFieldWatch(options, learner().model, step.reader.peek)
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
-        member = self._insist(lambda: cluster.member(deployment.group, group.inputs))
-        resources.enter_context(closing(member))
-        journals = Journals(cluster, group.journal, group.inputs, options, self._wait)
-        return Context(group, member, replica, journals, self.monitor, learner, self._now)
+        consumer = self._retry(lambda: cluster.group_consumer(deployment.group, group.inputs))
+        resources.enter_context(closing(consumer))
+        changelogs = Changelogs(cluster, group.changelog, group.inputs, options, self._wait)
+        return Context(group, consumer, replica, changelogs, self.monitor, learner, self._now)
 
     def _turn(self) -> None:
-        tenure = self._tenure
-        if tenure is None or tenure.assignment is not self._context.member.assignment:
+        task = self._task
+        if task is None or task.assignment is not self._context.consumer.assignment:
             return self._take_over()
         try:
-            records, spans = tenure.next_batch()
+            records, ranges = task.next_batch()
         except OutOfRangeError:
-            return self._end_tenure()  # the next takeover finds the gap
+            return self._end_task()  # the next takeover finds the gap
         for replica in self._replicas:
             replica.follow()
-        if spans:
-            tenure.commit(records, spans)
-            self._spelling.see(records, self.model)
-            self.monitor.advisor.watch(self.model)
-        if 0 in tenure.numbers:
-            self._checkpointer.tend()
-        if self._now() - self._chores_at >= CHORES_EVERY:
-            self._chores(tenure)
+        if ranges:
+            task.commit(records, ranges)
+            self._unknown_fields.see(records, self.model)
+            self.monitor.diagnostics.watch(self.model)
+        if 0 in task.numbers:
+            self._checkpointer.maybe_checkpoint()
+        if self._now() - self._housekeeping_at >= HOUSEKEEPING_EVERY:
+            self._housekeeping(task)
         self._failing_since.clear()
-        self._is_at_end = self._deployment.exit_at_end and tenure.is_at_end()
+        self._is_at_end = self._deployment.exit_at_end and task.is_at_end()
         return None
 
     def _take_over(self) -> None:
-        self._end_tenure()
-        member = self._context.member
-        if member.assignment is None:
-            member.poll(0.1, 1)
-        if member.assignment is None:
+        self._end_task()
+        consumer = self._context.consumer
+        if consumer.assignment is None:
+            consumer.poll(0.1, 1)
+        if consumer.assignment is None:
             self._context.group.verify()  # raises if the broker is away
             return
-        self._tenure = tenure = Tenure(self._context, member.assignment)
+        self._task = task = Task(self._context, consumer.assignment)
         with suppress(_Rebalanced):
-            tenure.take_over(self._wait)
+            task.take_over(self._wait)
             self.monitor.is_ready, learnt = True, f"{self.model.n_learnt:,}"
-            log.info("partitions %s; the model has learnt %s events", tenure.numbers, learnt)
+            log.info("partitions %s; the model has learnt %s events", task.numbers, learnt)
 
-    def _end_tenure(self) -> None:
-        tenure, self._tenure, self.monitor.is_ready = self._tenure, None, False
-        if tenure is not None:
-            tenure.close()
+    def _end_task(self) -> None:
+        task, self._task, self.monitor.is_ready = self._task, None, False
+        if task is not None:
+            task.close()
 
-    def _chores(self, tenure: Tenure) -> None:
-        context, self._chores_at = self._context, self._now()
+    def _housekeeping(self, task: Task) -> None:
+        context, self._housekeeping_at = self._context, self._now()
         context.group.verify()
-        context.journals.trim()
-        waiting = list(context.journals.waiting().values())
-        self.monitor.measure(self.model, context.replica, tenure.lag(), waiting)
-        self.monitor.advisor.watch(self.model)
+        context.changelogs.trim()
+        waiting = list(context.changelogs.waiting().values())
+        self.monitor.measure(self.model, context.replica, task.lag(), waiting)
+        self.monitor.diagnostics.watch(self.model)
         self.monitor.report()
 
     def _finish(self) -> None:
-        self._spelling.warn(self.model)
-        self.monitor.advisor.watch(self.model, last=True)
-        if self._tenure is not None and self._tenure.is_open:
-            with suppress(Interrupted):  # all is committed: this only shortens the next restore
-                self._chores(self._tenure)
-                if 0 in self._tenure.numbers:
+        self._unknown_fields.warn(self.model)
+        self.monitor.diagnostics.watch(self.model, last=True)
+        if self._task is not None and self._task.is_open:
+            with suppress(RetriableError):  # all is committed: this only shortens the next restore
+                self._housekeeping(self._task)
+                if 0 in self._task.numbers:
                     self._context.replica.catch_up()
-                    self._checkpointer.tend(closing_down=True)
+                    self._checkpointer.maybe_checkpoint(closing_down=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
         """Run `action`. After a failure that may pass, forget all that isn't in the logs."""
         self.monitor.last_beat = self._now()
         try:
             action()
-        except (Interrupted, MissingTopicError) as error:
+        except (RetriableError, MissingTopicError) as error:
             if type(error) not in self._failing_since:
                 self._failing_since[type(error)] = self._now()
                 log.warning("%s; retrying", error)
-            if self._now() - self._failing_since[type(error)] > PATIENCE[type(error)]:
+            if self._now() - self._failing_since[type(error)] > RETRY_TIMEOUTS[type(error)]:
                 raise StreamError(str(error)) from None
-            self._end_tenure()
+            self._end_task()
             self._sleep(random.uniform(0.05, 0.3))
             return False
         return True
 
-    def _insist(self, action: Callable[[], T]) -> T:
+    def _retry(self, action: Callable[[], T]) -> T:
         results: list[T] = []
         while not self._attempt(lambda: results.append(action())):
             self._wait()
@@ -193,15 +201,15 @@ class Worker:
 
     def _wait(self) -> None:
         """Called during long reads of the logs, so that signals and the group are attended to."""
-        tenure, self.monitor.last_beat = self._tenure, self._now()
+        task, self.monitor.last_beat = self._task, self._now()
         if self._stop.is_set() or self._is_at_end:
-            grace = _GRACE if tenure and tenure.is_open else 0  # for the work in hand
+            grace = _GRACE if task and task.is_open else 0  # for the work in hand
             self._give_up_at = min(self._give_up_at, self._now() + grace)
             if self._now() >= self._give_up_at:
                 raise _Stopping
-        if tenure is not None and not tenure.is_open:
-            self._context.member.poll(0, 1)
-            if self._context.member.assignment is not tenure.assignment:
+        if task is not None and not task.is_open:
+            self._context.consumer.poll(0, 1)
+            if self._context.consumer.assignment is not task.assignment:
                 raise _Rebalanced
 
 

@@ -8,7 +8,7 @@ import pytest
 from streamnb import load
 from streamnb_consumers import Options, replay
 from streamnb_consumers.formats.recordings import from_kcat
-from streamnb_consumers.worker.changelog import Journal
+from streamnb_consumers.worker.changelog import Changelog
 from streamnb_consumers.worker.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
 from tests.simulation.schedule import Bystander
@@ -26,7 +26,7 @@ def test_model_files_go_on_as_they_would_have(folder):
         assert model.predict_proba_one(answer["x"]) == pytest.approx(answer["proba"], abs=1e-9)
 
 
-def test_the_model_log_the_journal_and_the_recording_agree(folder):
+def test_the_model_log_the_changelog_and_the_recording_agree(folder):
     kafka = Kafka()
     for topic in ("group.model-log", "group.waiting"):
         kafka.create(topic, 1)
@@ -38,7 +38,7 @@ def test_the_model_log_the_journal_and_the_recording_agree(folder):
     summary = replay(folder / "events.jsonl", replayed := model.clone())
     assert (model.n_learnt, summary["events"], summary["rejected"]) == (30, 40, 1)
     assert_same_counts(model, replayed)
-    waiting = Journal(cluster, "group.waiting", 0, Options(), int).waiting.everything().entries
+    waiting = Changelog(cluster, "group.waiting", 0, Options(), int).waiting.everything().entries
     assert [entry.id for entry in waiting if entry.fields] == [
         f"e{index}" for index in range(30, 40)
     ]

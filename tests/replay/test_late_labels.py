@@ -36,14 +36,14 @@ def step_for(**options):
 
 
 def join(*script, **options):
-    """What was learnt of each event, the reasons for rejects, and the tally."""
+    """What was learnt of each event, the reasons for rejects, and the counters."""
     step = step_for(**options)
     outcome = step.process(records_of(script))
     counts = step.learner.model.feature_counts.get("v", {})
     return (
         {value[3:]: dict(by_class) for value, by_class in counts.items()},
         [r.reason for r in outcome.rejects],
-        outcome.tally,
+        outcome.counters,
     )
 
 
@@ -60,10 +60,10 @@ def test_a_label_teaches_its_events_features_whichever_comes_first():
 
 
 def test_a_repeated_label_or_event_is_learnt_once_and_a_contradiction_is_rejected():
-    learnt, reasons, tally = join(
+    learnt, reasons, counters = join(
         event("a", 0), label("a", 1, "x"), event("a", 2), label("a", 2, "x"), label("a", 3, "y")
     )
-    assert (learnt, tally["repeated_labels"], tally["predicted"]) == ({"a": {"x": 1}}, 1, 2)
+    assert (learnt, counters["repeated_labels"], counters["predicted"]) == ({"a": {"x": 1}}, 1, 2)
     assert reasons == ["label 'y' contradicts 'x', which id 'a' has"]
 
 
@@ -75,10 +75,10 @@ def test_an_inline_label_is_learnt_once_too():
 
 
 def test_what_outlives_the_window_is_counted_or_rejected():
-    learnt, reasons, tally = join(
+    learnt, reasons, counters = join(
         event("a", 0), event("b", 1), label("a", 11, "x"), label("b", 11, "x"), event("c", 30)
     )
-    assert (learnt, tally["expired"]) == ({"b": {"x": 1}}, 1)
+    assert (learnt, counters["expired"]) == ({"b": {"x": 1}}, 1)
     assert reasons == ["the label found no event with id 'a' within --label-window"]
 
 
@@ -101,10 +101,10 @@ def test_at_the_windows_end_the_last_label_counts():
 
 
 def test_an_event_evicted_for_size_gets_no_default_label():
-    learnt, _, tally = join(
+    learnt, _, counters = join(
         *(event(name, 0) for name in "abc"), event("d", 11), default_label="ok", max_waiting=2
     )
-    assert (learnt, tally["evicted"]) == ({"b": {"ok": 1}, "c": {"ok": 1}}, 1)
+    assert (learnt, counters["evicted"]) == ({"b": {"ok": 1}, "c": {"ok": 1}}, 1)
 
 
 def test_finished_ids_do_not_crowd_out_waiting_ones():
@@ -127,9 +127,9 @@ def test_accuracy_is_scored_on_the_prediction_that_was_emitted():
 def test_an_event_of_the_wrong_kind_is_rejected_once_a_label_has_settled_the_kind():
     early = [event("a", 0, n=1), event("b", 0, n="early"), label("a", 1, "x")]
     late = [event("c", 2, n="late"), label("b", 3, "x"), label("c", 3, "x")]
-    learnt, reasons, tally = join(*early, *late)
+    learnt, reasons, counters = join(*early, *late)
     assert reasons == ["field 'n': expected a number, got 'late'"]
-    assert (list(learnt), tally["conflicts"]) == (["a", "b"], 1)
+    assert (list(learnt), counters["conflicts"]) == (["a", "b"], 1)
 
 
 mixed = st.sampled_from([None, 1, 2.5, "3", "word", "?", True, [1, "word"]])
@@ -147,7 +147,7 @@ scripts = st.lists(
     scripts, st.integers(1, 5), st.sampled_from([{}, {"default_label": "x"}, {"max_waiting": 2}])
 )
 def test_batches_and_restores_from_the_journal_change_nothing(script, size, options):
-    records, whole, parts, journal = (
+    records, whole, parts, changelog = (
         records_of(script),
         step_for(**options),
         step_for(**options),
@@ -155,10 +155,10 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
     )
     expected, outcomes = whole.process(records), []
     for start in range(0, len(script), size):
-        parts.waiting[0] = JoinBuffer(parts.options, journal)
-        parts.waiting[0].keep_journal()
+        parts.waiting[0] = JoinBuffer(parts.options, changelog)
+        parts.waiting[0].track_changes()
         outcomes.append(parts.process(records.between(start, start + size)))
-        journal.append(parts.waiting[0].changes())
+        changelog.append(parts.waiting[0].changes())
     assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
     assert Counter(r for outcome in outcomes for r in outcome.rejects) == Counter(expected.rejects)
     assert parts.learner.model.to_bytes() == whole.learner.model.to_bytes()

@@ -127,7 +127,7 @@ def test_a_lesson_keeps_no_trace_of_fields_that_are_left_out():
 def test_a_tombstone_is_counted_and_skipped():
     outcome = Step(NaiveBayes(), Options()).process(as_records([None, {"v": 1}]))
     assert (
-        outcome.tally["tombstones"],
+        outcome.counters["tombstones"],
         outcome.rejects,
         [p.offset for p in outcome.predictions()],
     ) == (1, [], [1])

@@ -6,11 +6,11 @@ Every call yields to a scheduler, which may delay it, fail it, or crash its call
 from dataclasses import dataclass, field
 
 from streamnb_consumers.kafka.interface import (
-    MARK,
+    OFFSET_METADATA,
     Assignment,
-    Interrupted,
     Message,
     OutOfRangeError,
+    RetriableError,
     Topic,
 )
 from streamnb_consumers.records import Record, Records
@@ -124,22 +124,26 @@ class Client:
         self.kafka.logs[partition].start = max(self.kafka.logs[partition].start, offset)
 
     def group_offsets(self, group, partitions):
-        return {p: (offset, MARK) for p, offset in self.kafka.offsets.items() if p in partitions}
+        return {
+            p: (offset, OFFSET_METADATA)
+            for p, offset in self.kafka.offsets.items()
+            if p in partitions
+        }
 
-    def reader(self, partitions):
-        return Reader(self.kafka, self.process)
+    def consumer(self, partitions):
+        return Consumer(self.kafka, self.process)
 
-    def member(self, group, topics):
-        return Member(self.kafka, self.process, topics)
+    def group_consumer(self, group, topics):
+        return GroupConsumer(self.kafka, self.process, topics)
 
-    def writer(self, transactional_id=None, timeout=10):
-        return Writer(self.kafka, self.process, transactional_id)
+    def producer(self, transactional_id=None, timeout=10):
+        return Producer(self.kafka, self.process, transactional_id)
 
     def close(self):
         pass
 
 
-class Reader(Client):
+class Consumer(Client):
     def __init__(self, kafka, process):
         super().__init__(kafka, process)
         self.positions, self.paused = {}, set()
@@ -180,7 +184,7 @@ class Reader(Client):
         pass
 
 
-class Member(Reader):
+class GroupConsumer(Consumer):
     """Rebalances don't wait for members, so every slow one is a zombie."""
 
     fetch_sizes = (0, 0, 1, 3)
@@ -207,7 +211,7 @@ class Member(Reader):
             self.positions = dict.fromkeys(self.assignment.partitions, 0)
             self.pause(self.positions)
 
-    def is_settled(self, partitions):
+    def has_stable_offsets(self, partitions):
         def is_pending():
             return any(transaction.offsets.keys() & partitions for transaction in self.kafka.open)
 
@@ -219,11 +223,11 @@ class Member(Reader):
             self.kafka.leave(self)
 
 
-class Writer(Client):
+class Producer(Client):
     def __init__(self, kafka, process, name):
         super().__init__(kafka, process)
         self.name, self.transaction = name, None
-        process.call("writer")
+        process.call("producer")
         if name is not None:
             kafka.end(kafka.owners.get(name, self).transaction, "aborted")
             kafka.owners[name] = self
@@ -232,7 +236,7 @@ class Writer(Client):
         self.process.call(name)
         is_over = self.transaction and self.transaction.state != "open"
         if self.name is not None and (self.kafka.owners[self.name] is not self or is_over):
-            raise Interrupted("fenced")
+            raise RetriableError("fenced")
 
     def begin(self):
         self.transaction = None
@@ -258,7 +262,7 @@ class Writer(Client):
 
     def check_generation(self, assignment):
         if assignment.generation != self.kafka.generation:
-            raise Interrupted("illegal generation")
+            raise RetriableError("illegal generation")
 
     def commit(self):
         self.step("before commit")

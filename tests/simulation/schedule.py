@@ -16,7 +16,7 @@ from unittest import mock
 from greenlet import getcurrent, greenlet
 
 from streamnb_consumers import Deployment, Options, Worker
-from streamnb_consumers.kafka.interface import Interrupted, Message
+from streamnb_consumers.kafka.interface import Message, RetriableError
 from streamnb_consumers.processing.joining import step_for
 from streamnb_consumers.records import Records
 from streamnb_consumers.worker import checkpoints, chunks, worker
@@ -53,7 +53,7 @@ class Process:
         except Crash:
             self.run.after(self.random.uniform(0, 1), self.run.start_worker)
         except (
-            Interrupted
+            RetriableError
         ):  # a broker that fails at the start is an error, and the worker is restarted
             self.run.after(0.1, self.run.start_worker)
         self.is_alive = False
@@ -82,7 +82,7 @@ class Process:
             self.is_alive, self.silence = False, (self.monotonic(), math.inf)
             raise Crash
         if fault == "lost reply":
-            raise Interrupted("no answer")
+            raise RetriableError("no answer")
         pause = self.random.uniform(0.3, 1.5)
         self.silence = (self.monotonic(), self.monotonic() + pause)
         self.sleep(pause)
@@ -231,9 +231,9 @@ def simulate(seed):
     random.seed(seed)
     run = Run(seed)
     with (
-        mock.patch.object(chunks, "PIECE_BYTES", 300),
+        mock.patch.object(chunks, "CHUNK_BYTES", 300),
         mock.patch.object(checkpoints, "MOST_LESSONS", 4),
-        mock.patch.object(worker, "CHORES_EVERY", 0.5),
+        mock.patch.object(worker, "HOUSEKEEPING_EVERY", 0.5),
         mock.patch.object(logging.getLogger("streamnb"), "disabled", True),
     ):
         try:

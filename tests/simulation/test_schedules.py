@@ -41,10 +41,12 @@ def test_it_catches_a_worker_without_transactions(monkeypatch):
 
 
 def test_it_catches_a_replica_without_the_duplicate_check(monkeypatch):
-    monkeypatch.setattr(Replica, "_is_new", lambda replica, spans: True)
+    monkeypatch.setattr(Replica, "_is_new", lambda replica, ranges: True)
     assert_caught("learnt once|one prediction an event")
 
 
 def test_it_catches_zombies_that_are_not_fenced(monkeypatch):
-    monkeypatch.setattr(memory_kafka.Writer, "check_generation", lambda writer, assignment: None)
+    monkeypatch.setattr(
+        memory_kafka.Producer, "check_generation", lambda producer, assignment: None
+    )
     assert_caught("one prediction an event|one reject|has a gap")

@@ -13,9 +13,9 @@ from streamnb import NaiveBayes
 from streamnb.inputs.labels import Labels
 from streamnb.inputs.packing import pack
 from streamnb.records import Rows
-from streamnb_consumers.kafka.interface import Interrupted
+from streamnb_consumers.kafka.interface import RetriableError
 from streamnb_consumers.worker import chunks
-from streamnb_consumers.worker.model_log import Lesson, Span
+from streamnb_consumers.worker.model_log import Lesson, OffsetRange
 from streamnb_consumers.worker.replica import current_model
 from tests.support import topics
 from tests.support.commands import streamnb
@@ -39,17 +39,18 @@ def open_transaction(site, timeout_ms):
 def lesson(site, start, stop, partition=0):
     """The messages of a lesson of one row."""
     data = Lesson.of(
-        [Span(site.topic, partition, start, stop)], Rows([pack({"v": "x"})], Labels.of(["extra"]))
+        [OffsetRange(site.topic, partition, start, stop)],
+        Rows([pack({"v": "x"})], Labels.of(["extra"])),
     ).encode()
-    return chunks.cut((f"{site.group}.model-log", 0), chunks.LESSON, data)[1]
+    return chunks.to_chunks((f"{site.group}.model-log", 0), chunks.LESSON, data)[1]
 
 
 def write(cluster, messages, name=None):
-    with closing(cluster.writer(name)) as writer:
+    with closing(cluster.producer(name)) as producer:
         if name:
-            writer.begin()
-        writer.send(messages)
-        writer.commit()
+            producer.begin()
+        producer.send(messages)
+        producer.commit()
 
 
 def delete_before(site, topic, offset):
@@ -97,16 +98,16 @@ def test_the_broker_refuses_offsets_from_an_earlier_assignment(site, cluster):
         return topics.wait_for(lambda: member.poll(0.1, 1) or member.assignment)
 
     site.create()
-    with closing(cluster.member(site.group, [site.topic])) as member:
+    with closing(cluster.group_consumer(site.group, [site.topic])) as member:
         earlier = assigned(member)
     with (
-        closing(cluster.member(site.group, [site.topic])) as member,
-        closing(cluster.writer(site.group)) as writer,
+        closing(cluster.group_consumer(site.group, [site.topic])) as member,
+        closing(cluster.producer(site.group)) as producer,
     ):
         assigned(member)
-        writer.begin()
-        with pytest.raises(Interrupted):
-            writer.send_offsets({(site.topic, 0): 5}, earlier)
+        producer.begin()
+        with pytest.raises(RetriableError):
+            producer.send_offsets({(site.topic, 0): 5}, earlier)
 
 
 def test_a_new_group_starts_at_the_beginning_unless_told_otherwise(site):
@@ -205,7 +206,7 @@ def test_a_checkpoint_that_was_left_half_written_is_passed_over(site, cluster):
     site.create().send(events(10)).drain()
     write(
         cluster,
-        chunks.cut((f"{site.group}.model-log", 0), chunks.CHECKPOINT, bytes(600_000))[1][:1],
+        chunks.to_chunks((f"{site.group}.model-log", 0), chunks.CHECKPOINT, bytes(600_000))[1][:1],
     )
     site.send(events(10)).drain()
     assert site.model().n_learnt == 20
@@ -220,13 +221,13 @@ def test_a_model_log_that_lost_its_checkpoints_is_never_started_afresh(site):
 
 def test_a_commit_that_gets_no_answer_fails(site, cluster, broker):
     site.create()
-    with closing(cluster.writer(site.group, timeout=1)) as writer:
-        writer.begin()
-        writer.send([(site.topic, b"x", None, None, 0, None)])
+    with closing(cluster.producer(site.group, timeout=1)) as producer:
+        producer.begin()
+        producer.send([(site.topic, b"x", None, None, 0, None)])
         broker.process.send_signal(signal.SIGSTOP)
         try:
-            with pytest.raises(Interrupted):
-                writer.commit()
+            with pytest.raises(RetriableError):
+                producer.commit()
         finally:
             broker.process.send_signal(signal.SIGCONT)
 

@@ -147,23 +147,28 @@ def test_late_labels_need_equal_partitions_and_no_new_ones(site):
 
 
 def test_a_new_group_takes_over_the_model_positions_and_waiting_events(site):
-    labels_topic, heir = topics.create(site.address, topics.unique("labels")), f"{site.group}-2"
+    labels_topic, successor = (
+        topics.create(site.address, topics.unique("labels")),
+        f"{site.group}-2",
+    )
     (unlabelled, labels), late = split(events(300)), ["--labels-topic", labels_topic]
     site.create().send(unlabelled[:200])
     topics.send(site.address, labels_topic, labels[:100])
     worker = site.start(*late)
     site.await_predictions(200)
     change = [*late, "--from-group", site.group, "--alpha", 3]
-    assert "still has workers" in site.refusal(*change, group=heir)
+    assert "still has workers" in site.refusal(*change, group=successor)
     site.stop(worker)
 
     site.send(unlabelled[200:])
     topics.send(site.address, labels_topic, labels[100:])
-    site.drain(*change, group=heir)
-    site.drain(*change, group=heir)
-    assert [p["id"] for p in site.predictions(heir)] == [event["id"] for event in unlabelled[200:]]
-    assert site.model(heir).alpha == 3
-    assert_same_counts(site.model(heir), replayed(events(300)))
+    site.drain(*change, group=successor)
+    site.drain(*change, group=successor)
+    assert [p["id"] for p in site.predictions(successor)] == [
+        event["id"] for event in unlabelled[200:]
+    ]
+    assert site.model(successor).alpha == 3
+    assert_same_counts(site.model(successor), replayed(events(300)))
 
 
 def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):
@@ -178,12 +183,15 @@ def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):
 
 
 def test_a_new_group_leaves_ignored_fields_behind_and_no_waiting_events(site):
-    labels_topic, heir = topics.create(site.address, topics.unique("labels")), f"{site.group}-2"
+    labels_topic, successor = (
+        topics.create(site.address, topics.unique("labels")),
+        f"{site.group}-2",
+    )
     late, change = ["--labels-topic", labels_topic], ["--from-group", site.group, "--ignore", "ssn"]
     site.create().send(
         [{"id": 1, "ssn": "S1", "v": "x", "label": "a"}, {"id": 2, "ssn": "S2", "v": "x"}]
     ).drain(*late)
-    assert "wait for labels" in streamnb(*site.worker_command(*change, group=heir)).err
+    assert "wait for labels" in streamnb(*site.worker_command(*change, group=successor)).err
     topics.send(site.address, labels_topic, [{"id": 2, "label": "a"}])
-    assert "ignore is ['ssn'] here and [] there" in site.drain(*late, *change, group=heir).err
-    assert site.model(heir).feature_counts == {"ssn": {}, "v": {"x": {"a": 2}}}
+    assert "ignore is ['ssn'] here and [] there" in site.drain(*late, *change, group=successor).err
+    assert site.model(successor).feature_counts == {"ssn": {}, "v": {"x": {"a": 2}}}

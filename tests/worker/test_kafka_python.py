@@ -68,7 +68,7 @@ def test_rebalance_listeners_run_where_they_cannot_wait(broker, topic):
 def test_the_adapter_gets_its_partitions_however_short_the_polls(broker, topic):
     with (
         closing(Connection(broker.address).open()) as cluster,
-        closing(cluster.member(topic, [topic])) as member,
+        closing(cluster.group_consumer(topic, [topic])) as member,
     ):
         topics.wait_for(lambda: member.poll(0, 1) or member.assignment)
         with topics.admin(broker.address) as admin:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamnb_consumers.kafka import deadlines
-from streamnb_consumers.kafka.interface import Assignment, Interrupted
+from streamnb_consumers.kafka.interface import Assignment, RetriableError
 from streamnb_consumers.kafka.librdkafka import cluster as adapter
 from streamnb_consumers.kafka.librdkafka import producer
 
@@ -21,7 +21,7 @@ def test_a_lost_admin_request_can_be_retried(cluster, monkeypatch):
     lost = SimpleNamespace(list_offsets=lambda specs, **_: dict.fromkeys(specs, Future()))
     monkeypatch.setattr(adapter, "_LONGEST_WAIT", 0)
     monkeypatch.setattr(cluster, "_admin", lost)
-    with pytest.raises(Interrupted, match="no answer"):
+    with pytest.raises(RetriableError, match="no answer"):
         cluster.offsets([("events", 0)], "end")
 
 
@@ -32,10 +32,10 @@ def test_offsets_that_are_never_acknowledged_can_be_retried(monkeypatch):
         flush=lambda _: 0,
         send_offsets_to_transaction=lambda *_: released.wait(30),
     )
-    writer = producer.Writer(lambda _: stuck, 10)
+    writer = producer.Producer(lambda _: stuck, 10)
     monkeypatch.setattr(producer, "_SPARE_SECONDS", 0)
-    monkeypatch.setattr(writer, "_patience", 0.05)
-    with pytest.raises(Interrupted, match="sending offsets: no answer"):
+    monkeypatch.setattr(writer, "_timeout", 0.05)
+    with pytest.raises(RetriableError, match="sending offsets: no answer"):
         writer.send_offsets({("events", 0): 1}, Assignment([], None))
     released.set()
 
@@ -44,6 +44,6 @@ def test_a_writer_that_will_not_close_is_abandoned(monkeypatch):
     released, finished = threading.Event(), threading.Event()
     stuck = SimpleNamespace(purge=lambda **_: (released.wait(30), finished.set()))
     monkeypatch.setattr(deadlines, "CLOSING_SECONDS", 0.05)
-    producer.Writer(lambda _: stuck, None).close()
+    producer.Producer(lambda _: stuck, None).close()
     assert not finished.is_set()
     released.set()

@@ -7,17 +7,17 @@ from itertools import starmap
 from typing import Any
 
 import kafka
-from kafka import TopicPartition, errors
+from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from ...errors import StreamError, UsageError
 from ..deadlines import close_or_abandon
-from ..interface import Edge, Interrupted, Partition, Topic
+from ..interface import Edge, RetriableError, Topic, TopicPartition
 from ..properties import Properties
-from .consumer import Member, Reader
+from .consumer import Consumer, GroupConsumer
 from .failures import WAIT_MS, FirstFailure, answer, translated
-from .producer import Writer
+from .producer import Producer
 
 _COMMON = {
     "client_id": "streamnb",
@@ -63,13 +63,13 @@ class KafkaPythonCluster:
                 client = kind(**known)
         except ValueError as error:
             raise UsageError(f"a client setting is wrong: {error}") from None
-        except Interrupted:
+        except RetriableError:
             cause = failure.cause or "no answer"
             if "socket disconnected" in cause:  # a broker that refuses a login hangs up at once
                 cause = (
                     "it hung up: authentication failed, or security.protocol is not the listener's"
                 )
-            raise Interrupted(f"{doing}: {cause}") from None
+            raise RetriableError(f"{doing}: {cause}") from None
         finally:
             logging.getLogger("kafka.net").removeHandler(failure)
         # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.
@@ -110,7 +110,9 @@ class KafkaPythonCluster:
             raise StreamError(f"{doing}: not authorized")
         return {key: config["value"] for key, config in configs["topic"][name].items()}
 
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(
+        self, partitions: Collection[TopicPartition], at: Edge | int
+    ) -> dict[TopicPartition, int]:
         spec = (
             at
             if isinstance(at, int)
@@ -119,20 +121,20 @@ class KafkaPythonCluster:
             else OffsetSpec.LATEST
         )
         level = IsolationLevel.READ_COMMITTED if at == "stable" else IsolationLevel.READ_UNCOMMITTED
-        specs = dict.fromkeys(starmap(TopicPartition, partitions), spec)
+        specs = dict.fromkeys(starmap(kafka.TopicPartition, partitions), spec)
         found: Any = specs and self._ask(
             "looking up offsets", lambda: self._admin.list_partition_offsets(specs, level, WAIT_MS)
         )
         return {tuple(partition): one.offset for partition, one in found.items() if one.offset >= 0}
 
-    def delete_before(self, partition: Partition, offset: int) -> None:
-        offsets = {TopicPartition(*partition): offset}
+    def delete_before(self, partition: TopicPartition, offset: int) -> None:
+        offsets = {kafka.TopicPartition(*partition): offset}
         self._ask(f"trimming topic {partition[0]!r}", lambda: self._admin.delete_records(offsets))
 
     def group_offsets(
-        self, group: str, partitions: Collection[Partition]
-    ) -> dict[Partition, tuple[int, str]]:
-        wanted = {group: list(starmap(TopicPartition, partitions))}
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, tuple[int, str]]:
+        wanted = {group: list(starmap(kafka.TopicPartition, partitions))}
         with translated(f"reading the offsets of group {group!r}"):
             found = self._admin.list_group_offsets(wanted)[group]
         return {
@@ -147,20 +149,22 @@ class KafkaPythonCluster:
         )
         return bool(groups[group]["members"])
 
-    def reader(self, partitions: Collection[Partition]) -> "Reader":
+    def consumer(self, partitions: Collection[TopicPartition]) -> "Consumer":
         consumer = self._client(kafka.KafkaConsumer, _CONSUMER)
-        consumer.assign(list(starmap(TopicPartition, partitions)))
-        return Reader(consumer)
+        consumer.assign(list(starmap(kafka.TopicPartition, partitions)))
+        return Consumer(consumer)
 
-    def member(self, group: str, topics: Sequence[str]) -> "Member":
-        return Member(self._client(kafka.KafkaConsumer, _CONSUMER | {"group_id": group}), topics)
+    def group_consumer(self, group: str, topics: Sequence[str]) -> "GroupConsumer":
+        return GroupConsumer(
+            self._client(kafka.KafkaConsumer, _CONSUMER | {"group_id": group}), topics
+        )
 
-    def writer(self, transactional_id: str | None = None, timeout: float = 10) -> "Writer":
+    def producer(self, transactional_id: str | None = None, timeout: float = 10) -> "Producer":
         settings = {
             "transactional_id": transactional_id,
             "transaction_timeout_ms": int(timeout * 1000),
         }
-        return Writer(self._client(kafka.KafkaProducer, _PRODUCER | settings), timeout)
+        return Producer(self._client(kafka.KafkaProducer, _PRODUCER | settings), timeout)
 
     def close(self) -> None:
         close_or_abandon(self._admin.close)

@@ -1,4 +1,4 @@
-"""Readers, and members of a group."""
+"""Consumers, and members of a group."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -7,12 +7,12 @@ from itertools import starmap
 from typing import Any
 
 import kafka
-from kafka import TopicPartition, errors
+from kafka import errors
 from kafka.record.default_records import DefaultRecordBatch
 
 from ...records import Records
 from ..deadlines import close_or_abandon
-from ..interface import Assignment, Interrupted, Partition
+from ..interface import Assignment, RetriableError, TopicPartition
 from .failures import WAIT_MS, translated
 
 
@@ -37,27 +37,29 @@ def _read_record(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch._re
 DefaultRecordBatch._read_msg = _read_record
 
 
-class Reader:
+class Consumer:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
 
-    def seek(self, partition: Partition, offset: int) -> None:
-        self._consumer.seek(TopicPartition(*partition), offset)
+    def seek(self, partition: TopicPartition, offset: int) -> None:
+        self._consumer.seek(kafka.TopicPartition(*partition), offset)
 
-    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+    def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]:
         with translated("reading"):
             fetched = self._consumer.poll(timeout * 1000, most)
         return {tuple(partition): _by_column(records) for partition, records in fetched.items()}
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         with translated("reading"):
-            position: int | None = self._consumer.position(TopicPartition(*partition), WAIT_MS)
+            position: int | None = self._consumer.position(
+                kafka.TopicPartition(*partition), WAIT_MS
+            )
         if position is None:
-            raise Interrupted("reading: the position is unknown")
+            raise RetriableError("reading: the position is unknown")
         return position
 
-    def pause(self, partitions: Collection[Partition]) -> None:
-        paused = set(starmap(TopicPartition, partitions))
+    def pause(self, partitions: Collection[TopicPartition]) -> None:
+        paused = set(starmap(kafka.TopicPartition, partitions))
         self._consumer.resume(*(self._consumer.paused() - paused))
         self._consumer.pause(*paused)
 
@@ -73,7 +75,7 @@ def _by_column(records: list[Any]) -> Records:
     return Records(topics, partitions, offsets, times, keys, values, headers, none, none)
 
 
-class Member(Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+class GroupConsumer(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, consumer: Any, topics: Sequence[str]) -> None:
         super().__init__(consumer)
         self.assignment: Assignment | None = None
@@ -94,7 +96,7 @@ class Member(Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         # Taken now: once a member has lost its place, its metadata is blank and fences nothing.
         self.assignment = Assignment(sorted(map(tuple, assigned)), self._consumer.group_metadata())
 
-    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+    def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]:
         fetched = super().poll(timeout, most)
         # A join that completes between two polls is thrown away, so leave no gap between them.
         deadline = time.monotonic() + 1
@@ -102,9 +104,9 @@ class Member(Reader, kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             super().poll(0.1, most)
         return fetched
 
-    def is_settled(self, partitions: Collection[Partition]) -> bool:
+    def has_stable_offsets(self, partitions: Collection[TopicPartition]) -> bool:
         with translated("reading the group's offsets"), suppress(errors.KafkaTimeoutError):
             for partition in partitions:
-                self._consumer.committed(TopicPartition(*partition), timeout_ms=500)
+                self._consumer.committed(kafka.TopicPartition(*partition), timeout_ms=500)
             return True
         return False

@@ -9,7 +9,7 @@ from kafka import errors
 
 from ...errors import StreamError
 from ..deadlines import within
-from ..interface import Interrupted, OutOfRangeError
+from ..interface import OutOfRangeError, RetriableError
 
 WAIT_MS = 5000
 _FATAL = (
@@ -38,13 +38,13 @@ def translated(doing: str) -> Iterator[None]:
         yield
     except errors.OffsetOutOfRangeError as error:
         if not (error.args and isinstance(error.args[0], dict)):
-            raise Interrupted(f"{doing}: the offset is out of range") from None
+            raise RetriableError(f"{doing}: the offset is out of range") from None
         partition, offset = next(iter(error.args[0].items()))
         raise OutOfRangeError(tuple(partition), offset) from None
     except (errors.KafkaError, OSError) as error:
         cause = next((arg for arg in error.args if isinstance(arg, errors.KafkaError)), error)
         detail = str(cause).split("Request '")[0].splitlines()[0][:200].rstrip(": ")
-        raise (StreamError if isinstance(cause, _FATAL) else Interrupted)(
+        raise (StreamError if isinstance(cause, _FATAL) else RetriableError)(
             f"{doing}: {detail}"
         ) from None
 

@@ -1,26 +1,27 @@
-"""Writers, with and without transactions."""
+"""Producers, with and without transactions."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kafka import TopicPartition, errors
+import kafka
+from kafka import errors
 from kafka.structs import OffsetAndMetadata
 
 from ...errors import StreamError
 from ..deadlines import close_or_abandon
-from ..interface import MARK, Assignment, Interrupted, Partition
+from ..interface import OFFSET_METADATA, Assignment, RetriableError, TopicPartition
 from .failures import answer, translated
 
 
-class Writer:
+class Producer:
     def __init__(self, producer: Any, timeout: float) -> None:
-        self._producer, self._patience = producer, timeout + 5
+        self._producer, self._timeout = producer, timeout + 5
         self._is_transactional = producer.config["transactional_id"] is not None
         self._unacknowledged: list[Any] = []
         if self._is_transactional:
             try:
-                answer(self._patience, "starting transactions", producer.init_transactions)
+                answer(self._timeout, "starting transactions", producer.init_transactions)
             except StreamError:
                 self.close()
                 raise
@@ -32,7 +33,7 @@ class Writer:
     def send(self, messages: Sequence[Any]) -> None:
         send, append = self._producer.send, self._producer._accumulator.append
         sent = self._unacknowledged
-        opened: dict[Partition, Any] = {}
+        opened: dict[TopicPartition, Any] = {}
         with translated("writing"):
             for topic, value, key, headers, number, timestamp in messages:
                 # `send` looks up the partition and adds it to the transaction. That takes as long
@@ -45,16 +46,17 @@ class Writer:
                         send(topic, value, key, _no_nulls(headers or ()), number, timestamp)
                     )
                 except ValueError as error:  # its name for a topic or partition that has gone
-                    raise Interrupted(f"writing: {error}") from None
+                    raise RetriableError(f"writing: {error}") from None
                 if number is not None and not sent[-1].failed():
-                    opened[topic, number] = TopicPartition(topic, number)
+                    opened[topic, number] = kafka.TopicPartition(topic, number)
 
-    def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
+    def send_offsets(self, offsets: Mapping[TopicPartition, int], assignment: Assignment) -> None:
         named = {
-            TopicPartition(*p): OffsetAndMetadata(offset, MARK, -1) for p, offset in offsets.items()
+            kafka.TopicPartition(*p): OffsetAndMetadata(offset, OFFSET_METADATA, -1)
+            for p, offset in offsets.items()
         }
         send = self._producer.send_offsets_to_transaction
-        answer(self._patience, "sending offsets", lambda: send(named, assignment.generation))
+        answer(self._timeout, "sending offsets", lambda: send(named, assignment.generation))
 
     def commit(self) -> None:
         def finish() -> None:
@@ -66,12 +68,12 @@ class Writer:
                 self._producer.commit_transaction()
 
         sent, self._unacknowledged = self._unacknowledged, []
-        answer(self._patience if self._is_transactional else 30, "committing", finish)
+        answer(self._timeout if self._is_transactional else 30, "committing", finish)
 
     def close(self) -> None:
         def finish() -> None:
             if self._is_transactional:
-                with suppress(StreamError):  # so that readers needn't wait for its timeout
+                with suppress(StreamError):  # so that consumers needn't wait for its timeout
                     answer(1, "aborting", self._producer.abort_transaction)
             try:
                 self._producer.close(timeout=0.5)

@@ -10,14 +10,14 @@ from itertools import starmap
 from typing import Any
 
 import confluent_kafka as ck
-from confluent_kafka import KafkaError, KafkaException, TopicPartition, admin
+from confluent_kafka import KafkaError, KafkaException, admin
 
 from ..deadlines import close_or_abandon
-from ..interface import Edge, Interrupted, Partition, Topic
+from ..interface import Edge, RetriableError, Topic, TopicPartition
 from ..properties import Properties
-from .consumer import Member, Reader
+from .consumer import Consumer, GroupConsumer
 from .failures import failure, translated
-from .producer import Writer
+from .producer import Producer
 
 _WAIT, _LONGEST_WAIT = 5, 15
 _COMMON = {
@@ -76,7 +76,7 @@ class LibrdkafkaCluster:
     ) -> dict[Any, Any]:
         # The client's own timeout isn't relied on: a lost request would block the worker for ever.
         if wait(futures.values(), _LONGEST_WAIT + 1).not_done:
-            raise Interrupted(f"{doing}: no answer in {_LONGEST_WAIT} s")
+            raise RetriableError(f"{doing}: no answer in {_LONGEST_WAIT} s")
         answers = {}
         for question, future in futures.items():
             if (error := future.exception()) is None:
@@ -111,7 +111,9 @@ class LibrdkafkaCluster:
         ).values()
         return {key: entry.value for key, entry in entries.items()}
 
-    def offsets(self, partitions: Collection[Partition], at: Edge | int) -> dict[Partition, int]:
+    def offsets(
+        self, partitions: Collection[TopicPartition], at: Edge | int
+    ) -> dict[TopicPartition, int]:
         spec = (
             admin.OffsetSpec.for_timestamp(at)
             if isinstance(at, int)
@@ -124,7 +126,7 @@ class LibrdkafkaCluster:
             if at == "stable"
             else ck.IsolationLevel.READ_UNCOMMITTED
         )
-        specs = dict.fromkeys(starmap(TopicPartition, partitions), spec)
+        specs = dict.fromkeys(starmap(ck.TopicPartition, partitions), spec)
         asked = specs and self._admin.list_offsets(
             specs, isolation_level=level, request_timeout=_WAIT
         )
@@ -135,16 +137,18 @@ class LibrdkafkaCluster:
             if answer.offset >= 0
         }
 
-    def delete_before(self, partition: Partition, offset: int) -> None:
+    def delete_before(self, partition: TopicPartition, offset: int) -> None:
         asked = self._admin.delete_records(
-            [TopicPartition(*partition, offset)], request_timeout=_WAIT
+            [ck.TopicPartition(*partition, offset)], request_timeout=_WAIT
         )
         self._answers("trimming topic", asked)
 
     def group_offsets(
-        self, group: str, partitions: Collection[Partition]
-    ) -> dict[Partition, tuple[int, str]]:
-        wanted = ck.ConsumerGroupTopicPartitions(group, list(starmap(TopicPartition, partitions)))
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, tuple[int, str]]:
+        wanted = ck.ConsumerGroupTopicPartitions(
+            group, list(starmap(ck.TopicPartition, partitions))
+        )
         asked = self._admin.list_consumer_group_offsets([wanted], request_timeout=_WAIT)
         found = self._answers("reading the offsets of group", asked)[group].topic_partitions
         return {(p.topic, p.partition): (p.offset, p.metadata) for p in found if p.offset >= 0}
@@ -154,20 +158,20 @@ class LibrdkafkaCluster:
         found = self._answers("looking up group", asked, KafkaError.GROUP_ID_NOT_FOUND)
         return any(description.members for description in found.values())
 
-    def reader(self, partitions: Collection[Partition]) -> "Reader":
+    def consumer(self, partitions: Collection[TopicPartition]) -> "Consumer":
         # It needs a group's name, but never joins that group or commits.
-        return Reader(self._client(ck.Consumer, _CONSUMER | {"group.id": "streamnb-reader"}))
+        return Consumer(self._client(ck.Consumer, _CONSUMER | {"group.id": "streamnb-consumer"}))
 
-    def member(self, group: str, topics: Sequence[str]) -> "Member":
+    def group_consumer(self, group: str, topics: Sequence[str]) -> "GroupConsumer":
         reading, in_group = (
             self._client(ck.Consumer, _CONSUMER | {"group.id": group}) for _ in range(2)
         )
-        return Member(reading, in_group, topics)
+        return GroupConsumer(reading, in_group, topics)
 
-    def writer(self, transactional_id: str | None = None, timeout: float = 10) -> "Writer":
+    def producer(self, transactional_id: str | None = None, timeout: float = 10) -> "Producer":
         own = {"transactional.id": transactional_id, "transaction.timeout.ms": int(timeout * 1000)}
         settings = _PRODUCER | (own if transactional_id else {})
-        return Writer(
+        return Producer(
             lambda more: self._client(ck.Producer, settings | more),
             timeout if transactional_id else None,
         )

@@ -1,4 +1,4 @@
-"""Readers, and members of a group."""
+"""Consumers, and members of a group."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -6,46 +6,46 @@ from itertools import starmap
 from typing import Any
 
 import confluent_kafka as ck
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 
 from ...records import Records
 from ..deadlines import close_or_abandon
-from ..interface import Assignment, OutOfRangeError, Partition
+from ..interface import Assignment, OutOfRangeError, TopicPartition
 from .failures import failure, translated
 
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
-class Reader:
+class Consumer:
     """librdkafka fetches ahead, so positions are tracked here, and pausing is unassigning."""
 
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
-        self._positions: dict[Partition, int] = {}
-        self._paused: set[Partition] = set()
-        self._fetching: set[Partition] = set()
+        self._positions: dict[TopicPartition, int] = {}
+        self._paused: set[TopicPartition] = set()
+        self._fetching: set[TopicPartition] = set()
 
-    def seek(self, partition: Partition, offset: int) -> None:
+    def seek(self, partition: TopicPartition, offset: int) -> None:
         self._stop_fetching({partition})
         self._positions[partition] = offset
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         return self._positions[partition]
 
-    def pause(self, partitions: Collection[Partition]) -> None:
+    def pause(self, partitions: Collection[TopicPartition]) -> None:
         self._paused = set(partitions)
         self._stop_fetching(self._paused)
 
-    def _stop_fetching(self, partitions: set[Partition]) -> None:
+    def _stop_fetching(self, partitions: set[TopicPartition]) -> None:
         if stopping := partitions & self._fetching:
             self._fetching -= stopping
-            self._consumer.incremental_unassign(list(starmap(TopicPartition, stopping)))
+            self._consumer.incremental_unassign(list(starmap(ck.TopicPartition, stopping)))
 
-    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+    def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]:
         with translated("reading"):
             if starting := self._positions.keys() - self._paused - self._fetching:
                 self._consumer.incremental_assign(
-                    [TopicPartition(*p, self._positions[p]) for p in starting]
+                    [ck.TopicPartition(*p, self._positions[p]) for p in starting]
                 )
                 self._fetching |= starting
             messages = self._consumer.consume(1, timeout)  # it would wait for a full batch
@@ -56,7 +56,7 @@ class Reader:
         fetched = {partition: self._take(partition, some) for partition, some in rows.items()}
         return {partition: records for partition, records in fetched.items() if records.size}
 
-    def _take(self, partition: Partition, messages: list[Any]) -> Records:
+    def _take(self, partition: TopicPartition, messages: list[Any]) -> Records:
         last = messages[-1]
         if any(map(ck.Message.error, messages)):
             for error in filter(None, map(ck.Message.error, messages)):
@@ -94,7 +94,7 @@ def _headers(message: Any) -> Any:
         return ()
 
 
-class Member(Reader):
+class GroupConsumer(Consumer):
     """One consumer holds the group's partitions, and another reads them."""
 
     def __init__(self, consumer: Any, in_group: Any, topics: Sequence[str]) -> None:
@@ -116,17 +116,17 @@ class Member(Reader):
         )
         self.pause(self.assignment.partitions)
 
-    def poll(self, timeout: float, most: int) -> dict[Partition, Records]:
+    def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]:
         with translated("keeping up with the group"):
             event = self._in_group.poll(0 if self.assignment else timeout)
         if event is not None:
             raise failure("keeping up with the group", event.error())
         return super().poll(timeout, most) if self.assignment else {}
 
-    def is_settled(self, partitions: Collection[Partition]) -> bool:
+    def has_stable_offsets(self, partitions: Collection[TopicPartition]) -> bool:
         try:
             if partitions:
-                self._in_group.committed(list(starmap(TopicPartition, partitions)), timeout=0.5)
+                self._in_group.committed(list(starmap(ck.TopicPartition, partitions)), timeout=0.5)
         except KafkaException as error:
             if error.args[0].code() in (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT):
                 return False

@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from ...errors import StreamError
-from ..interface import Interrupted
+from ..interface import RetriableError
 
 _FATAL = re.compile(
     "AUTH|SSL|INVALID_TIMESTAMP|INVALID_RECORD|TIMEOUT|POLICY|UNSUPPORTED|TOO_LARGE|TOPIC_EXCEPTION"
@@ -17,7 +17,7 @@ _FATAL = re.compile(
 
 
 def failure(doing: str, error: Any) -> StreamError:
-    kind = StreamError if _FATAL.search(error.name()) else Interrupted
+    kind = StreamError if _FATAL.search(error.name()) else RetriableError
     return kind(f"{doing}: {error.str().splitlines()[0][:300]}")
 
 

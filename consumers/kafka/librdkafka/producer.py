@@ -1,19 +1,20 @@
-"""Writers, with and without transactions."""
+"""Producers, with and without transactions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from confluent_kafka import KafkaException, TopicPartition
+import confluent_kafka as ck
+from confluent_kafka import KafkaException
 
 from ..deadlines import close_or_abandon, within
-from ..interface import MARK, Assignment, Interrupted, Partition
+from ..interface import OFFSET_METADATA, Assignment, RetriableError, TopicPartition
 from .failures import failure, translated
 
 _SPARE_SECONDS = 2.0
 
 
-class Writer:
+class Producer:
     def __init__(
         self, make: Callable[[dict[str, Any]], Any], transaction_timeout: float | None
     ) -> None:
@@ -24,14 +25,14 @@ class Writer:
         )
         self._errors, self._producer = errors, make(reports)
         self._is_transactional = self._is_connected = bool(transaction_timeout)
-        self._patience = (transaction_timeout or 25) + _SPARE_SECONDS
+        self._timeout = (transaction_timeout or 25) + _SPARE_SECONDS
         if self._is_transactional:
-            self._ask("starting transactions", self._producer.init_transactions, self._patience)
+            self._ask("starting transactions", self._producer.init_transactions, self._timeout)
 
     def _ask(self, doing: str, call: Callable[..., Any], *arguments: Any) -> None:
         """`send_offsets_to_transaction` ignores its timeout once the coordinator has gone."""
         with translated(doing):
-            within(self._patience + _SPARE_SECONDS, doing, lambda: call(*arguments))
+            within(self._timeout + _SPARE_SECONDS, doing, lambda: call(*arguments))
 
     def begin(self) -> None:
         self._ask("beginning a transaction", self._producer.begin_transaction)
@@ -43,7 +44,7 @@ class Writer:
                 # With no connection at its first message, it sleeps for half a second. The first
                 # answer may come over the bootstrap connection, which doesn't count.
                 for _ in range(2):
-                    self._producer.list_topics(messages[0][0], self._patience)
+                    self._producer.list_topics(messages[0][0], self._timeout)
                 self._is_connected = True
             for topic, value, key, headers, partition, timestamp in messages:
                 # Positional, since keywords cost as much as the call. The Nones are callbacks.
@@ -58,23 +59,24 @@ class Writer:
                     (headers and list(headers)) or None,
                 )
 
-    def send_offsets(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
+    def send_offsets(self, offsets: Mapping[TopicPartition, int], assignment: Assignment) -> None:
         positions = [
-            TopicPartition(*partition, offset, MARK) for partition, offset in offsets.items()
+            ck.TopicPartition(*partition, offset, OFFSET_METADATA)
+            for partition, offset in offsets.items()
         ]
         self._flush()
         send = self._producer.send_offsets_to_transaction
-        self._ask("sending offsets", send, positions, assignment.generation, self._patience)
+        self._ask("sending offsets", send, positions, assignment.generation, self._timeout)
 
     def commit(self) -> None:
         self._flush()
         if self._is_transactional:
-            self._ask("committing", self._producer.commit_transaction, self._patience)
+            self._ask("committing", self._producer.commit_transaction, self._timeout)
 
     def _flush(self) -> None:
         with translated("writing"):
-            if self._producer.flush(self._patience):
-                raise Interrupted(f"writing: no answer in {self._patience:g} s")
+            if self._producer.flush(self._timeout):
+                raise RetriableError(f"writing: no answer in {self._timeout:g} s")
         if self._errors:
             raise failure("writing", self._errors[0])
 
@@ -84,6 +86,6 @@ class Writer:
     def _close(self) -> None:
         with suppress(KafkaException):
             self._producer.purge(blocking=False)
-            if self._is_transactional:  # so that readers needn't wait for its timeout
+            if self._is_transactional:  # so that consumers needn't wait for its timeout
                 self._producer.abort_transaction(1)
         del self._producer
