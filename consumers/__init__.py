@@ -10,7 +10,7 @@ del globals()["replay"]
 
 if TYPE_CHECKING:
     from .errors import StreamError, UsageError
-    from .formats.settings import LogFormat
+    from .formats.log_format import LogFormat
     from .kafka.connection import Connection
     from .options import Options
     from .replay.golden import verify
@@ -33,7 +33,7 @@ __all__ = [
 _HOMES = {
     "Connection": ".kafka.connection",
     "Deployment": ".worker.deployment",
-    "LogFormat": ".formats.settings",
+    "LogFormat": ".formats.log_format",
     "Options": ".options",
     "StreamError": ".errors",
     "UsageError": ".errors",

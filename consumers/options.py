@@ -1,12 +1,14 @@
 """How events are read and predictions made. Replay and the worker share these."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal
 
-from streamnb.records import as_text
-
+from .declarations import duration, option
 from .errors import UsageError
 
 Decoder = Callable[[bytes], dict[str, Any]]
@@ -14,38 +16,56 @@ Decoder = Callable[[bytes], dict[str, Any]]
 LONGEST_ID, LONGEST_LABEL = 1000, 200
 
 
+def _import_decoder(name: str) -> Decoder:
+    module, _, function = name.partition(":")
+    sys.path.insert(0, os.getcwd())  # as `python -m` has it
+    try:
+        decoder: Decoder = getattr(import_module(module), function)
+    except Exception as error:  # noqa: BLE001 (a user's module may raise anything)
+        raise ValueError(f"expected MODULE:FUNCTION, got {name}: {error}") from None
+    if not callable(decoder):
+        raise ValueError(f"{name} is not a function")
+    return decoder
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    label: str = "label"
-    """The field that holds an event's class."""
-    id: str = "id"
-    """The field that names an event."""
-    weight: str | None = None
-    """The field that holds an event's weight."""
-    only: Sequence[str] = ()
-    """If given, the names or globs of the only fields that are features."""
-    ignore: Sequence[str] = ()
-    """Names or globs of fields that are not features."""
-    decoder: Decoder | None = None
-    """Turns a record's bytes into an event, in place of JSON. What it raises becomes a reject."""
+    label: str = option("label", "FIELD", "The field of classes.", shared="followers")
+    id: str = option("id", "FIELD", "The field that names an event.", shared="followers")
+    weight: str | None = option(None, "FIELD", "The field of sample weights.", shared="followers")
+    only: Sequence[str] = option(
+        (), "F", "Use only this field. A name or glob; repeats.", shared="followers"
+    )
+    ignore: Sequence[str] = option(
+        (), "F", "Leave a field out. A name or glob; repeats.", shared="followers"
+    )
+    decoder: Decoder | None = option(
+        None,
+        "MODULE:FUNCTION",
+        "Turns a record's bytes into an event. What it raises becomes a reject.",
+        parse=_import_decoder,
+        shared="followers",
+    )
 
-    labels_topic: str | None = None
-    """The topic of late labels, which are joined to events by the id field."""
-    label_window: float = 86_400.0
-    """Seconds of event time for which an event waits for its label, or a label for its event."""
-    max_waiting: int = 1_000_000
-    """How many events and labels may wait in one partition."""
-    learn_at: Literal["label", "window-end"] = "label"
-    """Whether an event is learnt from its first label, or from its last when the window closes."""
-    default_label: str | None = None
-    """The label of an event that got none in its window. It implies learning at window-end."""
+    labels_topic: str | None = option(
+        None, "TOPIC", 'Join late {"id", "label"} records from this topic.', shared="group"
+    )
+    label_window: float = option(
+        "1d", "TIME", "How long an event waits for its label.", parse=duration, shared="group"
+    )
+    max_waiting: int = option(
+        1_000_000, "N", "How many events and labels may wait in a partition.", shared="group"
+    )
+    learn_at: Literal["label", "window-end"] = option(
+        "label", None, "Learn from an event's first label, or its last.", shared="group"
+    )
+    default_label: str | None = option(
+        None, "CLASS", "The label of events that get none in their window.", shared="group"
+    )
 
-    positive: str | None = None
-    """The rare class of interest."""
-    threshold: float | None = None
-    """Predict `positive` when it is at least this likely, and otherwise the best other class."""
-    explain: int = 0
-    """How many shares of the log-odds each prediction carries."""
+    positive: str | None = option(None, "CLASS", "The rare class of interest.")
+    threshold: float | None = option(None, "P", "Predict --positive from this probability up.")
+    explain: int = option(0, "N", "Add each prediction's N largest shares of the log-odds.")
 
     def __post_init__(self) -> None:
         for name in ("only", "ignore"):
@@ -53,6 +73,8 @@ class Options:
             object.__setattr__(self, name, (globs,) if isinstance(globs, str) else tuple(globs))
         for name in ("positive", "default_label"):
             if (label := getattr(self, name)) is not None:
+                from streamnb.records import as_text  # here, or --help would import NumPy
+
                 object.__setattr__(self, name, as_text(label))
         if not is_label(self.default_label):
             raise UsageError(f"--default-label takes 1 to {LONGEST_LABEL} characters")
@@ -74,23 +96,6 @@ class Options:
     @property
     def has_late_labels(self) -> bool:
         return self.labels_topic is not None
-
-    def affecting_the_model(self) -> dict[str, Any]:
-        """The options that every worker in a group must share, as plain data."""
-        decoder: Any = self.decoder
-        name = getattr(decoder, "__qualname__", type(decoder).__qualname__)
-        return {
-            **{option: getattr(self, option) for option in _SHARED},
-            "only": sorted(self.only),
-            "ignore": sorted(self.ignore),
-            "decoder": decoder and f"{decoder.__module__}:{name}",
-        }
-
-
-_SHARED = (
-    *("label", "id", "weight"),
-    *("labels_topic", "label_window", "max_waiting", "learn_at", "default_label"),
-)
 
 
 def is_label(label: str | None) -> bool:

@@ -1,50 +1,19 @@
-"""Flags become models, options and connections."""
+"""Flags become models and connections."""
 
 import dataclasses
 import inspect
-import os
 import re
-import sys
-from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from streamnb import Limits, Model, load
 from streamnb.records import KINDS, MODELS, build, carried_over
 
 from ..errors import UsageError, nearest
-from ..formats.settings import LogFormat
 from ..kafka.connection import Connection
 from ..kafka.properties import read_properties
-from ..options import Decoder, Options
+from .flags import Flags, Parameters
 
-Flags = dict[str, Any]
-T = TypeVar("T")
-_PARAMETERS = (
-    "alpha",
-    "prior_alpha",
-    "smoothing",
-    "var_floor",
-    "half_life",
-    "prior",
-    "true_threshold",
-    "self_train",
-)
-
-
-def from_flags(kind: type[T], flags: Flags, **more: Any) -> T:
-    """A dataclass whose fields are named as flags. A flag that wasn't given keeps its default."""
-    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    given = {name: (flags | more).get(name) for name in names}
-    return kind(**{name: value for name, value in given.items() if value is not None})
-
-
-def options(flags: Flags) -> Options:
-    return from_flags(Options, flags, decoder=flags.get("decoder") and _decoder(flags["decoder"]))
-
-
-def log_format(flags: Flags) -> LogFormat:
-    columns = flags["columns"] and [name.strip() for name in flags["columns"].split(",")]
-    return from_flags(LogFormat, flags, columns=columns)
+_PARAMETERS = [field.name for field in dataclasses.fields(Parameters)]
 
 
 def connection(flags: Flags) -> Connection:
@@ -73,25 +42,37 @@ def models(flags: Flags) -> dict[str, Model]:
     for text in flags.get("model") or ["naive"]:
         name, _, settings = text.partition(":")
         own = {
-            key.replace("-", "_"): _number_or_word(value)
+            key.replace("-", "_"): value
             for key, value in (_pair("--model", pair) for pair in settings.split(",") if pair)
         }
         accepted = _parameters_of(name)
         for key in own.keys() - accepted:
             raise UsageError(f"--model {name} has no parameter {key!r}{nearest(key, accepted)}")
-        unused -= accepted
-        built[text] = _new_model(
-            name, {key: shared[key] for key in shared.keys() & accepted} | own, flags
-        )
+        unused -= accepted.keys()
+        parameters = {key: value for key, value in shared.items() if key in accepted}
+        parameters |= {key: _like(accepted[key], value) for key, value in own.items()}
+        built[text] = _new_model(name, parameters, flags)
     for key in unused:
         raise UsageError(f"--{key.replace('_', '-')} is no parameter of --model {', '.join(built)}")
     return built
 
 
-def _parameters_of(name: str) -> set[str]:
+def _parameters_of(name: str) -> dict[str, Any]:
+    """The parameters that `--model NAME:...` may set, with their defaults."""
     if name not in MODELS:
         raise UsageError(f"--model: {name!r} is not one of {', '.join(MODELS)}")
-    return {*inspect.signature(MODELS[name]).parameters, "self_train"} & set(_PARAMETERS)
+    parameters = inspect.signature(MODELS[name]).parameters.values()
+    plain = {one.name: one.default for one in parameters if one.name not in ("features", "limits")}
+    return plain | {"self_train": None}
+
+
+def _like(default: object, text: str) -> object:
+    """A parameter's value, of its default's type if it can be. The model checks the rest."""
+    if isinstance(default, bool):
+        return {"true": True, "false": False}.get(text.lower(), text)
+    value = _number_or_word(text)
+    is_count = isinstance(default, int) and isinstance(value, float) and value.is_integer()
+    return int(value) if is_count else value
 
 
 def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
@@ -154,7 +135,8 @@ def _limits(flags: Flags) -> dict[str, Any]:
     for key, value in (_pair("--limit", pair) for pair in flags.get("limit", ())):
         name, number = key.replace("-", "_"), _number_or_word(value)
         if name not in names:
-            raise UsageError(f"--limit: there is no limit {key!r}{nearest(name, names)}")
+            hint = nearest(name, names) or f"; there are {', '.join(names).replace('_', '-')}"
+            raise UsageError(f"--limit: there is no limit {key!r}{hint}")
         is_count = name != "magnitude" and isinstance(number, float) and number.is_integer()
         limits[name] = int(number) if is_count else number
     return limits
@@ -172,15 +154,3 @@ def _number_or_word(text: str) -> float | str:
         return float(text)
     except ValueError:
         return text
-
-
-def _decoder(name: str) -> Decoder:
-    module, _, function = name.partition(":")
-    sys.path.insert(0, os.getcwd())  # as `python -m` has it
-    try:
-        decoder: Decoder = getattr(import_module(module), function)
-    except Exception as error:  # noqa: BLE001 (a user's module may raise anything)
-        raise UsageError(f"--decoder {name}: expected MODULE:FUNCTION, but {error}") from None
-    if not callable(decoder):
-        raise UsageError(f"--decoder {name} is not a function")
-    return decoder

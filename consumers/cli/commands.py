@@ -15,9 +15,11 @@ from streamnb.records import as_text
 from ..errors import UsageError
 from ..evaluation import display
 from ..files import check_distinct, writing
+from ..formats.log_format import LogFormat
 from ..formats.ordering import milliseconds
 from ..formats.settings import reading_for
 from ..formats.source import name_of
+from ..options import Options
 from ..replay import replay as replaying
 from ..replay.golden import GoldenComparison
 from ..replay.outputs import Observer, open_outputs
@@ -27,7 +29,7 @@ from ..worker.deployment import Deployment
 from ..worker.replica import current_model
 from ..worker.worker import Worker
 from . import building
-from .building import Flags
+from .flags import Flags, from_flags
 
 log = logging.getLogger("streamnb")
 _OUTPUTS = ("out", "rejects", "save", "report")
@@ -35,9 +37,9 @@ _OUTPUTS = ("out", "rejects", "save", "report")
 
 def replay(flags: Flags) -> None:
     options, models, form = (
-        building.options(flags),
+        from_flags(Options, flags),
         building.models(flags),
-        building.log_format(flags),
+        from_flags(LogFormat, flags),
     )
     source = replaying.Source(flags["logs"], form, flags["labels"], flags["delay"], progress=True)
     _check_outputs(flags, len(models))
@@ -91,8 +93,8 @@ def worker(flags: Flags, stop: threading.Event) -> None:
     model = (
         next(iter(building.models(flags).values())) if building.asks_for_a_model(flags) else None
     )
-    deployment = building.from_flags(Deployment, flags, learn=not flags["no_learn"])
-    running = Worker(building.connection(flags), deployment, model, building.options(flags))
+    deployment = from_flags(Deployment, flags)
+    running = Worker(building.connection(flags), deployment, model, from_flags(Options, flags))
     with ExitStack() as stack:
         if flags["metrics_port"]:
             from ..worker.metrics import serving
@@ -105,7 +107,7 @@ def worker(flags: Flags, stop: threading.Event) -> None:
 
 def produce(flags: Flags) -> None:
     models = list(building.models(flags).values())
-    reading = reading_for(models, building.options(flags), building.log_format(flags))
+    reading = reading_for(models, from_flags(Options, flags), from_flags(LogFormat, flags))
     with closing(building.connection(flags).open()) as cluster:
         pace = {"rate": flags["rate"], "keep_pace": flags["keep_pace"]}
         sent = producing.produce(

@@ -1,26 +1,25 @@
-"""The flags that several commands share."""
+"""Makes flags of declared options, and holds the other flags that several commands share."""
 
-import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+import dataclasses
+import types
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import click
 from click import option
 
+from ..declarations import Declaration, declared
+from ..declarations import option as declare
+from ..errors import UsageError
+
+Flags = dict[str, Any]
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 LOG = click.Path(exists=True, dir_okay=False, allow_dash=True)
 EXISTING = click.Path(exists=True, dir_okay=False)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True)
 ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "": 1}
-
-
-def duration(text: str | float) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*(ms|s|m|h|d|)", str(text))
-    if match is None:
-        raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 12h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -32,111 +31,114 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def flags_of(kind: type, only: Collection[str] = (), but: Collection[str] = ()) -> Callable[[F], F]:
+    """A flag for each option that the dataclass `kind` declares."""
+    return together(
+        *(
+            _flag(field, declaration)
+            for field, declaration in declared(kind)
+            if field.name not in but and (field.name in only or not only)
+        )
+    )
+
+
+def from_flags(kind: type[T], flags: Flags) -> T:
+    """The dataclass that the flags describe. An option that wasn't given keeps its default."""
+    values = {}
+    for field, declaration in declared(kind):
+        if (given := flags.get(_flag_name(field).replace("-", "_"))) is None:
+            continue
+        try:
+            value = declaration.parse(given) if declaration.parse else given
+        except ValueError as error:
+            raise UsageError(f"--{_flag_name(field)}: {error}") from None
+        values[field.name] = not value if field.default is True else value
+    return kind(**values)
+
+
+def _flag_name(field: dataclasses.Field[Any]) -> str:
+    """A switch that is on by default gets a flag that turns it off."""
+    return "no-" * (field.default is True) + field.name.replace("_", "-")
+
+
+def _flag(field: dataclasses.Field[Any], declaration: Declaration) -> Callable[[F], F]:
+    default, help = declaration.default, declaration.help
+    is_required = default is dataclasses.MISSING
+    if default and not is_required and default is not True:
+        help += f"  [default: {default}]"
+    return option(
+        f"--{_flag_name(field)}",
+        metavar=declaration.metavar,
+        help=help,
+        required=is_required,
+        **({} if declaration.parse else _typed(field.type, declaration.metavar)),
+    )
+
+
+def _typed(annotation: Any, metavar: str | None) -> dict[str, Any]:
+    """What click needs to know to read a value of this type."""
+    if get_origin(annotation) in (Union, types.UnionType):
+        annotation = get_args(annotation)[0]
+    if annotation is bool:
+        return {"is_flag": True}
+    if get_origin(annotation) is Literal:
+        return {"type": click.Choice(get_args(annotation))}
+    if get_origin(annotation) is Sequence:
+        return {"multiple": True}
+    return {"type": click.Path(file_okay=False) if metavar == "DIR" else annotation}
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    """Shorthands for the usual parameters. `--model NAME:PARAMETER=VALUE` sets any at all."""
+
+    alpha: float | None = declare(
+        None, None, "Laplace smoothing of categories and tokens.  [default: 1]"
+    )
+    prior_alpha: float | None = declare(None, None, "Laplace smoothing of the prior.  [default: 1]")
+    smoothing: Literal["laplace", "balanced"] | None = declare(
+        None, None, "balanced: rare values favour no class."
+    )
+    var_floor: float | None = declare(None, None, "A class's least share of a number's variance.")
+    half_life: float | None = declare(None, "EVENTS", "Let old counts decay.")
+    prior: Literal["learned", "uniform"] | None = declare(
+        None, None, "The prior of --model normal."
+    )
+    true_threshold: float | None = declare(
+        None, None, "Counts above it are present, for --model bernoulli."
+    )
+    self_train: float | None = declare(
+        None, "P", "Learn unlabelled events predicted at least this surely."
+    )
+
+
 def _fields(flag: str, description: str) -> Callable[[F], F]:
     return option(flag, metavar="F", multiple=True, help=f"{description} A name or glob; repeats.")
 
 
 def model_flags(repeats: bool) -> Callable[[F], F]:
-    more = " Repeat it to compare, with NAME:PARAMETER=VALUE,... for settings." * repeats
+    # The models and limits aren't listed here, since finding them would import NumPy.
     return together(
         option(
             "--model",
-            metavar="NAME",
+            metavar="NAME[:PARAMETER=VALUE,...]",
             multiple=True,
-            help="naive (the default), adaptive, normal, categorical, gaussian, "
-            f"multinomial, bernoulli or complement.{more}",
+            help="naive (the default), adaptive or another; an unknown name lists them all."
+            + " Repeat it to compare." * repeats,
         ),
         option("--load", type=EXISTING, help="Start from this model file."),
-        option(
-            "--alpha", type=float, help="Laplace smoothing of categories and tokens.  [default: 1]"
-        ),
-        option("--prior-alpha", type=float, help="Laplace smoothing of the prior.  [default: 1]"),
-        option(
-            "--smoothing",
-            type=click.Choice(["laplace", "balanced"]),
-            help="balanced: rare values favour no class.",
-        ),
-        option("--var-floor", type=float, help="A class's least share of a number's variance."),
-        option("--half-life", type=float, metavar="EVENTS", help="Let old counts fade."),
-        option(
-            "--prior",
-            type=click.Choice(["learned", "uniform"]),
-            help="The prior of --model normal.",
-        ),
-        option(
-            "--true-threshold",
-            type=float,
-            help="Counts above it are present, for --model bernoulli.",
-        ),
-        option(
-            "--self-train",
-            type=float,
-            metavar="P",
-            help="Learn unlabelled events predicted at least this surely.",
-        ),
+        flags_of(Parameters),
         option(
             "--limit",
             metavar="NAME=N",
             multiple=True,
-            help="Change a limit: event-bytes, depth, fields, features, "
-            "classes, values or magnitude.",
+            help="Change a limit, as in classes=5000; an unknown name lists them all.",
         ),
         _fields("--categorical", "Take a field as a category."),
         _fields("--numeric", "Take a field as a quantity."),
         _fields("--text", "Take a field as prose."),
     )
 
-
-event_flags = together(
-    option("--label", metavar="FIELD", help="The field of classes.  [default: label]"),
-    option("--id", metavar="FIELD", help="The field that names an event.  [default: id]"),
-    option("--weight", metavar="FIELD", help="The field of sample weights."),
-    _fields("--only", "Use only this field."),
-    _fields("--ignore", "Leave a field out."),
-    option("--decoder", metavar="MODULE:FUNCTION", help="Turns a record's bytes into an event."),
-    option(
-        "--labels-topic", metavar="TOPIC", help='Join late {"id", "label"} records from this topic.'
-    ),
-    option(
-        "--label-window",
-        type=duration,
-        metavar="TIME",
-        help="How long an event waits for its label.  [default: 1d]",
-    ),
-    option(
-        "--max-waiting",
-        type=int,
-        metavar="N",
-        help="How many may wait in a partition.  [default: 1000000]",
-    ),
-    option(
-        "--learn-at",
-        type=click.Choice(["label", "window-end"]),
-        help="Learn from an event's first label, or its last.",
-    ),
-    option(
-        "--default-label",
-        metavar="CLASS",
-        help="The label of events that get none in their window.",
-    ),
-    option("--positive", metavar="CLASS", help="The rare class of interest."),
-    option(
-        "--threshold", type=float, metavar="P", help="Predict --positive from this probability up."
-    ),
-    option(
-        "--explain",
-        type=int,
-        metavar="N",
-        help="Add each prediction's N largest shares of the log-odds.",
-    ),
-)
-
-format_flags = together(
-    option("--encoding", metavar="NAME", help="The logs' encoding.  [default: utf-8]"),
-    option("--columns", metavar="A,B,...", help="Name the columns of a table that has no header."),
-    option("--separator", metavar="CHARACTER", help="A table's separator, if in doubt."),
-    option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if in doubt."),
-)
 
 broker_flags = together(
     option(

@@ -11,8 +11,11 @@ import click
 from click import argument, option
 
 from ..errors import StreamError, UsageError
+from ..formats.log_format import LogFormat
+from ..options import Options
+from ..worker.deployment import Deployment
 from . import flags, log_lines
-from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT
+from .flags import ABOVE_ZERO, EXISTING, LOG, OUTPUT, flags_of
 from .settings import Command
 
 
@@ -45,14 +48,9 @@ def cli() -> None:
     help="Hold each label back by N events.",
 )
 @option("--labels", type=LOG, multiple=True, help="A log of late labels to join by id.")
-@option(
-    "--time",
-    metavar="FIELD",
-    help="The field of times, to join late labels in logs that have no timestamps.",
-)
 @flags.model_flags(repeats=True)
-@flags.event_flags
-@flags.format_flags
+@flags_of(Options)
+@flags_of(LogFormat)
 def replay(**given: Any) -> None:
     """Predict, then learn, each event of some logs, and score the predictions.
 
@@ -69,30 +67,7 @@ def replay(**given: Any) -> None:
 
 @cli.command(cls=Command)
 @flags.broker_flags
-@option("--topic", required=True, help="The topic of events.")
-@option("--group", required=True, help="The consumer group, which also names the model.")
-@option("--predictions-topic", metavar="TOPIC", help="[default: GROUP.predictions]")
-@option("--rejects-topic", metavar="TOPIC", help="[default: GROUP.rejects]")
-@option("--no-learn", is_flag=True, help="Only predict, from --load or --follow.")
-@option("--follow", metavar="GROUP", help="Predict from another group's live model.")
-@option("--from-group", metavar="GROUP", help="Start a new group where a stopped one ended.")
-@option(
-    "--start",
-    type=click.Choice(["earliest", "latest"]),
-    help="Where a new group begins.  [default: earliest]",
-)
-@option("--skip-gaps", is_flag=True, help="Go on when unread records have aged out of the topic.")
-@option(
-    "--exit-at-end",
-    is_flag=True,
-    help="Exit once the records that were there at the start are done.",
-)
-@option("--checkpoint-every", type=flags.duration, metavar="TIME", help="[default: 60s]")
-@option(
-    "--checkpoint-dir",
-    type=click.Path(file_okay=False),
-    help="Also keep the last three checkpoints here.",
-)
+@flags_of(Deployment)
 @option(
     "--metrics-port",
     type=click.IntRange(1, 65535),
@@ -101,7 +76,7 @@ def replay(**given: Any) -> None:
 )
 @option("--metrics-host", default="127.0.0.1", metavar="ADDRESS", help="[default: 127.0.0.1]")
 @flags.model_flags(repeats=False)
-@flags.event_flags
+@flags_of(Options)
 def worker(**given: Any) -> None:
     """Consume, predict, learn and emit, exactly once. SIGTERM commits and exits.
 
@@ -129,8 +104,7 @@ def worker(**given: Any) -> None:
 @flags.broker_flags
 @option("--topic", required=True, help="The topic to send to. It is created if missing.")
 @option("--partitions", type=click.IntRange(1), metavar="N", help="For a new topic.  [default: 1]")
-@option("--id", metavar="FIELD", help="The field that keys each record.  [default: id]")
-@option("--label", metavar="FIELD", help="A table's column of classes.  [default: label]")
+@flags_of(Options, only=["id", "label"])
 @option(
     "--categorical",
     metavar="F",
@@ -139,9 +113,9 @@ def worker(**given: Any) -> None:
 )
 @option("--rate", type=ABOVE_ZERO, metavar="N", help="Send N records a second.")
 @option("--keep-pace", is_flag=True, help="Send a recording as fast as it was recorded.")
-@flags.format_flags
+@flags_of(LogFormat, but=["time"])
 def produce(**given: Any) -> None:
-    """Send logs to a topic.
+    """Send logs to a topic, each record keyed by its --id.
 
     \b
     Example:

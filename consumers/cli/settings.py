@@ -68,7 +68,8 @@ def _as_flags(value: object, option: click.Parameter, place: str) -> object:
         raise UsageError(f"{place} takes a value or a list of values")
     if option.multiple:
         return list(map(_text, values))
-    if len(values) != 1 and option.name not in ("bootstrap_servers", "columns"):
+    # A flag that takes a list, such as -b, takes it with commas.
+    if len(values) != 1 and not (option.metavar or "").endswith(",..."):
         raise UsageError(f"{place} takes one value")
     return ",".join(map(_text, values))
 

@@ -1,37 +1,13 @@
 """What a log's reader is told: of the file, and of how its events will be used."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from streamnb import Limits, Model
 from streamnb.records import declared_kind
 
-from ..errors import UsageError
 from ..options import Options
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogFormat:
-    """What a log can't say of itself."""
-
-    encoding: str = "utf-8"
-    columns: Sequence[str] | None = None
-    """The names of the columns of a table that has no header."""
-    separator: str | None = None
-    """What stands between a table's cells, for when its lines leave that in doubt."""
-    decimal: Literal[".", ","] | None = None
-    """A table's decimal mark, for when its numbers leave it in doubt."""
-    time: str | None = None
-    """The field that holds a record's time, by which late labels are joined."""
-
-    def __post_init__(self) -> None:
-        if self.separator is not None and len(self.separator) != 1:
-            raise UsageError("--separator takes one character")
-        try:
-            "a".encode(self.encoding)
-        except LookupError:
-            raise UsageError(f"--encoding: unknown encoding {self.encoding!r}") from None
+from .log_format import LogFormat
 
 
 class Reading(NamedTuple):

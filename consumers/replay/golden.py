@@ -13,9 +13,10 @@ from streamnb.records import quote
 
 from ..errors import StreamError
 from ..files import Path
+from ..formats.log_format import LogFormat
 from ..formats.reading import read_logs
 from ..formats.recordings import payload_of
-from ..formats.settings import LogFormat, Reading
+from ..formats.settings import Reading
 from ..options import Options
 from ..processing.outcome import Outcome
 from ..processing.predictions import Prediction

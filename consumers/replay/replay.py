@@ -17,9 +17,10 @@ from ..evaluation.diagnostics import Diagnostics
 from ..evaluation.scores import Scores
 from ..evaluation.unknown_fields import UnknownFields
 from ..files import Path, check_distinct
+from ..formats.log_format import LogFormat
 from ..formats.ordering import by_time
 from ..formats.reading import read_logs
-from ..formats.settings import LogFormat, Reading, reading_for
+from ..formats.settings import Reading, reading_for
 from ..formats.source import name_of
 from ..options import Options
 from ..processing.joining import step_for

@@ -76,7 +76,9 @@ def _first_messages(
         positions = {partition: carried.get(partition, at) for partition, at in positions.items()}
     watched = [*group.inputs, *([group.changelog] if group.options.has_late_labels else [])]
     config = GroupConfig(
-        settings_of(group), {name: group.topics[name].id for name in watched}, origin
+        settings_of(group.deployment, group.options),
+        {name: group.topics[name].id for name in watched},
+        origin,
     )
     places = [(*partition, offset) for partition, offset in sorted(positions.items())]
     checkpoint = Checkpoint(0, config, places, 0, (model or NaiveBayes()).to_bytes())

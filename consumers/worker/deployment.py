@@ -1,33 +1,33 @@
 """Which topics a worker reads and writes, and how it starts and stops."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import MISSING, dataclass
 from typing import Literal
 
+from ..declarations import duration, option
 from ..errors import UsageError
-from ..files import Path
 
 
 @dataclass(frozen=True)
 class Deployment:
-    topic: str
-    group: str
-    predictions_topic: str = ""
-    """By default GROUP.predictions."""
-    rejects_topic: str = ""
-    """By default GROUP.rejects."""
-    learn: bool = True
-    """When false, the worker scores from the model it was given or from the group it follows."""
-    follow: str | None = None
-    from_group: str | None = None
-    """A stopped group whose model, positions and waiting events a new group starts from."""
-    start: Literal["earliest", "latest"] = "earliest"
-    """Where a new group begins."""
-    skip_gaps: bool = False
-    """Go on when the next records have aged out of their topic."""
-    exit_at_end: bool = False
-    checkpoint_every: float = 60.0
-    """Seconds. A busy group writes them more often, to keep its restore short."""
-    checkpoint_dir: Path | None = None
+    topic: str = option(MISSING, None, "The topic of events.", shared="group")
+    group: str = option(MISSING, None, "The consumer group, which also names the model.")
+    predictions_topic: str = option("", "TOPIC", "[default: GROUP.predictions]")
+    rejects_topic: str = option("", "TOPIC", "[default: GROUP.rejects]")
+    learn: bool = option(True, None, "Only predict, from --load or --follow.", shared="group")
+    follow: str | None = option(None, "GROUP", "Predict from another group's live model.")
+    from_group: str | None = option(None, "GROUP", "Start a new group where a stopped one ended.")
+    start: Literal["earliest", "latest"] = option("earliest", None, "Where a new group begins.")
+    skip_gaps: bool = option(False, None, "Go on when unread records have aged out of the topic.")
+    exit_at_end: bool = option(
+        False, None, "Exit once the records that were there at the start are done."
+    )
+    checkpoint_every: float = option(
+        "60s", "TIME", "The longest wait for a checkpoint.", parse=duration
+    )
+    checkpoint_dir: str | os.PathLike[str] | None = option(
+        None, "DIR", "Also keep the last three checkpoints here."
+    )
 
     def __post_init__(self) -> None:
         for name in ("predictions", "rejects"):

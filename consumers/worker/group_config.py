@@ -5,22 +5,57 @@ from typing import Any
 
 from streamnb import Model, NaiveBayes
 
+from ..declarations import declared
 from ..errors import StreamError
 from ..options import Options
+from .deployment import Deployment
+from .model_log import GroupConfig
 from .replica import Replica
 from .topics import GroupTopics
 
-_READING = ("label", "id", "weight", "only", "ignore")
+
+def settings_of(*holders: Deployment | Options) -> dict[str, Any]:
+    """The options that every worker in a group must share, as the group stores them."""
+    return {
+        field.name: _plain(getattr(holder, field.name))
+        for holder in holders
+        for field, declaration in declared(holder)
+        if declaration.shared
+    }
+
+
+def stored_settings(config: GroupConfig) -> dict[str, Any]:
+    """An option that is newer than the group has its default there."""
+    defaults = {
+        field.name: _plain(field.default)
+        for kind in (Deployment, Options)
+        for field, declaration in declared(kind)
+        if declaration.shared
+    }
+    return defaults | config.options
+
+
+def _plain(value: Any) -> Any:
+    if callable(value):
+        return f"{value.__module__}:{getattr(value, '__qualname__', type(value).__qualname__)}"
+    return sorted(value) if isinstance(value, tuple) else value
 
 
 def options_following(followed: Replica, options: Options, group: str) -> Options:
     """A follower must read events as its group does. It takes on the options it wasn't given."""
     followed.refuse_unless_learning()
-    ours, theirs = options.affecting_the_model(), followed.config.options
-    defaults = Options().affecting_the_model()
-    adopted = {name: theirs[name] for name in _READING if ours[name] == defaults[name]}
-    wanted = {name: adopted.get(name, ours[name]) for name in (*_READING, "decoder")}
-    _refuse_differences(wanted, {name: theirs[name] for name in wanted}, group)
+    ours, theirs = settings_of(options), stored_settings(followed.config)
+    reading = [
+        field for field, declaration in declared(Options) if declaration.shared == "followers"
+    ]
+    adopted = {
+        field.name: theirs[field.name]
+        for field in reading
+        # A name in the model log is never imported as code, so a decoder must be given.
+        if getattr(options, field.name) == field.default and field.name != "decoder"
+    }
+    given = [field.name for field in reading if field.name not in adopted]
+    _refuse_differences({n: ours[n] for n in given}, {n: theirs[n] for n in given}, group)
     return dataclasses.replace(options, **adopted)
 
 
@@ -45,16 +80,11 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     ]
 
 
-def settings_of(group: GroupTopics) -> dict[str, Any]:
-    own = {"topic": group.deployment.topic, "learn": group.deployment.learn}
-    return own | group.options.affecting_the_model()
-
-
 def check_matches_group(
     group: GroupTopics, replica: Replica, model: Model | None, origin: str | None
 ) -> None:
     config, name = replica.config, group.deployment.group
-    ours, theirs = settings_of(group), dict(config.options)
+    ours, theirs = settings_of(group.deployment, group.options), stored_settings(config)
     if model is not None or config.origin is None:
         ours |= flat_recipe(model or NaiveBayes())
         theirs |= flat_recipe(replica.model)

@@ -14,7 +14,7 @@ from ..selection import Selection
 from .changelog import Changelog, block
 from .chunks import KeepAlive
 from .deployment import changelog_of
-from .group_config import differences, flat_recipe, settings_of
+from .group_config import differences, flat_recipe, settings_of, stored_settings
 from .replica import open_replica
 from .topics import GroupTopics
 
@@ -43,8 +43,8 @@ def migrate(
     changelog = _changelog(group, old, config.options["labels_topic"], selection, keep_alive)
     group.check_ids({n: known for n, known in config.topic_ids.items() if n in group.inputs})
     ours, theirs = (
-        settings_of(group) | flat_recipe(migrated),
-        config.options | flat_recipe(replica.model),
+        settings_of(group.deployment, group.options) | flat_recipe(migrated),
+        stored_settings(config) | flat_recipe(replica.model),
     )
     for difference in differences(ours, theirs):
         log.warning("changed from group %r: %s", old, difference)

@@ -1,15 +1,24 @@
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
 
+import click
 import pytest
 
-from streamnb import load
+from streamnb import NaiveBayes, load
+from streamnb.records import MODELS
 from streamnb_consumers import UsageError
+from streamnb_consumers.cli.flags import flags_of, from_flags
 from streamnb_consumers.cli.main import cli
+from streamnb_consumers.cli.settings import Command
+from streamnb_consumers.declarations import duration, option
 from streamnb_consumers.kafka.properties import Properties, read_properties
+from streamnb_consumers.worker.group_config import settings_of
 from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.streams import events
 
@@ -84,6 +93,47 @@ def test_a_bad_file_is_a_wrong_call(text, message):
     assert message in result.err
 
 
+@dataclass(frozen=True)
+class Declared:
+    sample_size: int = option(10, "N", "How many.", shared="group")
+    wait: float = option("2m", "TIME", "How long.", parse=duration)
+    echo: bool = option(True, None, "Keep quiet.")
+    order: Literal["up", "down"] | None = option(None, None, "Which way.")
+    tag: Sequence[str] = option((), "T", "Repeats.", shared="followers")
+
+
+def test_one_declaration_gives_a_flag_a_variable_a_key_and_a_stored_setting(monkeypatch):
+    @click.command(cls=Command)
+    @flags_of(Declared)
+    def probe(**flags):
+        found.append(from_flags(Declared, flags))
+
+    found = []
+    monkeypatch.setitem(cli.commands, "probe", probe)
+    Path("probe.toml").write_text('tag = ["b", "a"]\nwait = 5\n')
+    succeed("probe")
+    monkeypatch.setenv("STREAMNB_SAMPLE_SIZE", "3")
+    succeed("probe", "--config", "probe.toml", "--no-echo", "--order", "up")
+    assert found == [Declared(10, 120, True, None, ()), Declared(3, 5, False, "up", ("b", "a"))]
+    assert settings_of(found[1]) == {"sample_size": 3, "tag": ["a", "b"]}
+    assert "How long.  [default: 2m]" in succeed("probe", "--help").out
+    wrong = streamnb("probe", "--wait", "soon")
+    assert (wrong.code, wrong.err.partition(" is ")[0]) == (2, "error: --wait: 'soon'")
+
+
+def test_a_new_model_and_its_parameters_need_no_flag_of_their_own(monkeypatch):
+    def make(rounds=1, eager=False, rate=0.5, limits=None):
+        given.append((rounds, eager, rate))
+        return NaiveBayes()
+
+    given, make.kinds = [], NaiveBayes.kinds
+    monkeypatch.setitem(MODELS, "novel", make)
+    log = write_lines("log.jsonl", events(9))
+    succeed("replay", log, "--model", "novel:rounds=3,eager=true,rate=2")
+    assert repr(given[-1]) == "(3, True, 2.0)"
+    assert "novel" in streamnb("replay", log, "--model", "unknown").err
+
+
 def test_logs_may_be_json():
     result = streamnb("replay", write_lines("log.jsonl", [b"{junk"]), "--log-format", "json")
     assert [json.loads(line)["level"] for line in result.err.splitlines()] == ["warning", "error"]
@@ -97,6 +147,7 @@ def test_help_has_an_example(command):
 def test_version_and_help_import_nothing_heavy():
     assert version("streamnb") in succeed("--version").out
     script = "import sys; from streamnb_consumers.cli.main import run; run(['--help'])"
+    script += "; [run([command, '--help']) for command in ('replay', 'worker')]"
     script += "; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 

@@ -3,7 +3,9 @@
 import time
 from pathlib import Path
 
-from streamnb import load
+from streamnb import Model, load
+from streamnb_consumers.worker import bootstrap
+from streamnb_consumers.worker.group_config import settings_of
 from tests.support import topics
 from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.models import assert_same_counts
@@ -76,6 +78,28 @@ def test_a_worker_that_differs_is_refused_with_the_difference(site):
         "--alpha", 2, "--categorical", "visits"
     )
     site.drain("--alpha", 2, "--explain", 2, "--positive", "fraud", "--threshold", 0.1)
+
+
+def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch):
+    def older_settings(*holders):
+        return without(settings_of(*holders), "max_waiting", "label")
+
+    def older_recipe(model, recipe=Model.recipe):
+        limits = without(recipe(model)["limits"], "depth")
+        return without(recipe(model), "var_floor") | {"limits": limits}
+
+    def without(settings, *names):
+        return {name: value for name, value in settings.items() if name not in names}
+
+    with monkeypatch.context() as older:
+        older.setattr(bootstrap, "settings_of", older_settings)
+        older.setattr(Model, "recipe", older_recipe)
+        site.create().drain("--model", "naive")
+    site.send(events(10)).drain("--model", "naive")
+    site.drain("--follow", site.group, group=f"{site.group}-follower")
+    assert len(site.predictions()) == len(site.predictions(f"{site.group}-follower")) == 10
+    assert "max-waiting is 5 here and 1000000 there" in site.refusal("--max-waiting", 5)
+    assert "limit depth is 5 here and 16 there" in site.refusal("--limit", "depth=5")
 
 
 def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
