@@ -1,4 +1,4 @@
-"""Both clients have calls that take no timeout, or ignore it. They run where they can be left."""
+"""Both clients have calls that take no timeout, or ignore it. These run in a thread."""
 
 import threading
 from collections.abc import Callable
@@ -12,6 +12,7 @@ CLOSING_SECONDS = 3.0
 
 
 def within(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
+    """The result of `call`. After `seconds` its thread is abandoned."""
     result: Future[Any] = Future()
 
     def attempt() -> None:

@@ -1,6 +1,6 @@
 """All that streamnb asks of a Kafka client. Every read is `read_committed`, of raw bytes.
 
-Any call may raise `RetriableError`, or `StreamError` for what no retry will mend.
+Any call may raise `RetriableError`, or `StreamError` for a failure that no retry will fix.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ Edge = Literal["start", "stable", "end"]
 """A partition's first offset, its `read_committed` end, and its `read_uncommitted` end."""
 
 OFFSET_METADATA = "streamnb"
-"""The metadata of the offsets that a producer sends."""
+"""Marks committed offsets as streamnb's, as opposed to another program's."""
 LARGEST_MESSAGE = 1_000_000
 """What fits, with its framing, under a broker's default limit."""
 
@@ -71,7 +71,7 @@ class GroupConsumer(Consumer, Protocol):
     """None during a rebalance. Newly assigned partitions are paused."""
 
     def has_stable_offsets(self, partitions: Collection[TopicPartition]) -> bool:
-        """Whether no open transaction holds an offset of theirs, after waiting a moment."""
+        """Whether no open transaction has sent offsets for them. It waits briefly for that."""
 
 
 class Producer(Protocol):
@@ -113,7 +113,7 @@ class Cluster(Protocol):
         """Partitions with the same number in `topics` are assigned together."""
 
     def producer(self, transactional_id: str | None = None, timeout: float = 10) -> Producer:
-        """Making one aborts what an earlier producer with its id left open, and fences it."""
+        """Fences any earlier producer with this id, and aborts its open transaction."""
 
     def close(self) -> None: ...
 

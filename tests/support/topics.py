@@ -8,6 +8,13 @@ from contextlib import closing
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 
+class NotUtf8(str):
+    """A header name that goes to the broker as bytes that aren't UTF-8."""
+
+    def encode(self, *_):
+        return b"\xff\xfe"
+
+
 def unique(name):
     return f"{name}-{uuid.uuid4().hex[:8]}"
 

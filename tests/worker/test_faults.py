@@ -5,7 +5,6 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import confluent_kafka
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
@@ -233,10 +232,9 @@ def test_a_commit_that_gets_no_answer_fails(site, cluster, broker):
 
 
 def test_a_header_name_that_is_not_utf8_stops_nothing(site):
-    producer = confluent_kafka.Producer({"bootstrap.servers": site.create().address})
-    for name in ("fine", b"\xff\xfe", "fine"):
-        producer.produce(site.topic, b'{"v": 1, "label": "a"}', headers=[(name, b"x")])
-    producer.flush()
+    site.create()
+    for name in ("fine", topics.NotUtf8(), "fine"):
+        site.send([{"v": 1, "label": "a"}], headers=[(name, b"x")])
     site.drain()
     assert len(site.predictions()) == 3
 

@@ -1,6 +1,5 @@
 """Makes the clients, and answers questions about topics and groups."""
 
-import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
@@ -15,8 +14,9 @@ from ...errors import StreamError, UsageError
 from ..deadlines import close_or_abandon
 from ..interface import Edge, RetriableError, Topic, TopicPartition
 from ..properties import Properties
+from . import internals
 from .consumer import Consumer, GroupConsumer
-from .failures import WAIT_MS, FirstFailure, answer, translated
+from .failures import WAIT_MS, answer, translated
 from .producer import Producer
 
 _COMMON = {
@@ -56,10 +56,9 @@ class KafkaPythonCluster:
     def _client(self, kind: Any, own: Mapping[str, Any]) -> Any:
         settings = {**own, **self._settings}
         known = {name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG}
-        doing, failure = f"can't reach a broker at {self._brokers}", FirstFailure()
-        logging.getLogger("kafka.net").addHandler(failure)
+        doing = f"can't reach a broker at {self._brokers}"
         try:
-            with translated(doing):
+            with internals.first_connection_failure() as failure, translated(doing):
                 client = kind(**known)
         except ValueError as error:
             raise UsageError(f"a client setting is wrong: {error}") from None
@@ -70,11 +69,7 @@ class KafkaPythonCluster:
                     "it hung up: authentication failed, or security.protocol is not the listener's"
                 )
             raise RetriableError(f"{doing}: {cause}") from None
-        finally:
-            logging.getLogger("kafka.net").removeHandler(failure)
-        # It drops the setting allow_auto_create_topics, and would bring a deleted topic back.
-        metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
-        metadata.config["allow_auto_create_topics"] = False
+        internals.forbid_topic_creation(client)
         return client
 
     def _ask(self, doing: str, call: Callable[[], Any]) -> Any:
@@ -106,7 +101,7 @@ class KafkaPythonCluster:
         configs = self._ask(
             doing, lambda: self._admin.describe_configs([resource], config_filter="all")
         )
-        if not configs["topic"][name]:  # it drops the error
+        if not configs["topic"][name]:  # the client hides the error, and gives no settings
             raise StreamError(f"{doing}: not authorized")
         return {key: config["value"] for key, config in configs["topic"][name].items()}
 

@@ -1,40 +1,21 @@
 """Consumers, and members of a group."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any
 
 import kafka
 from kafka import errors
-from kafka.record.default_records import DefaultRecordBatch
 
 from ...records import Records
 from ..deadlines import close_or_abandon
 from ..interface import Assignment, RetriableError, TopicPartition
+from . import internals
 from .failures import WAIT_MS, translated
 
-
-class _LenientBytes(bytearray):
-    def __getitem__(self, index: Any) -> Any:
-        item = super().__getitem__(index)
-        return _LenientBytes(item) if isinstance(index, slice) else item
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
-
-
-def _read_record(batch: Any, read: Callable[[Any], Any] = DefaultRecordBatch._read_msg) -> Any:
-    """One header name that isn't UTF-8 would otherwise stop its partition for good."""
-    try:
-        return read(batch)
-    except UnicodeDecodeError:
-        batch._buffer = _LenientBytes(batch._buffer)
-        return read(batch)
-
-
-DefaultRecordBatch._read_msg = _read_record
+internals.tolerate_bad_header_names()
 
 
 class Consumer:
@@ -86,14 +67,14 @@ class GroupConsumer(Consumer, kafka.ConsumerRebalanceListener):  # type: ignore[
     # These two run on the client's I/O thread, where no call may wait for the broker.
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
         self.assignment = None
-        # A rejoin for new partitions is forgotten if it ends between two polls, and never retried.
-        self._consumer._coordinator.request_rejoin()
+        internals.request_rejoin(self._consumer)
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         self._consumer.pause(*assigned)
         for partition in assigned:
-            self._consumer.seek(partition, 0)  # any position, so that the client looks for none
-        # Taken now: once a member has lost its place, its metadata is blank and fences nothing.
+            self._consumer.seek(partition, 0)  # spares the client a lookup; the task seeks again
+        # The metadata is taken now. Once the group has dropped this member it is blank, and the
+        # broker accepts offsets with blank metadata from anyone.
         self.assignment = Assignment(sorted(map(tuple, assigned)), self._consumer.group_metadata())
 
     def poll(self, timeout: float, most: int) -> dict[TopicPartition, Records]:

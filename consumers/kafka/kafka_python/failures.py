@@ -1,6 +1,5 @@
 """The client's errors, sorted into those that a retry may mend and those it won't."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -52,16 +51,3 @@ def translated(doing: str) -> Iterator[None]:
 def answer(seconds: float, doing: str, call: Callable[[], Any]) -> Any:
     with translated(doing):
         return within(seconds, doing, call)
-
-
-class FirstFailure(logging.Handler):
-    """kafka-python only logs why it couldn't connect, and then raises a timeout."""
-
-    cause = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        for error in record.args or ():
-            if isinstance(error, Exception) and not (
-                self.cause or isinstance(error, errors.KafkaTimeoutError)
-            ):
-                self.cause = (str(error) or repr(error)).splitlines()[0][:300]

@@ -11,6 +11,7 @@ from kafka.structs import OffsetAndMetadata
 from ...errors import StreamError
 from ..deadlines import close_or_abandon
 from ..interface import OFFSET_METADATA, Assignment, RetriableError, TopicPartition
+from . import internals
 from .failures import answer, translated
 
 
@@ -31,7 +32,7 @@ class Producer:
             self._producer.begin_transaction()
 
     def send(self, messages: Sequence[Any]) -> None:
-        send, append = self._producer.send, self._producer._accumulator.append
+        send, append = self._producer.send, internals.accumulator_append(self._producer)
         sent = self._unacknowledged
         opened: dict[TopicPartition, Any] = {}
         with translated("writing"):
@@ -45,7 +46,7 @@ class Producer:
                     sent.append(
                         send(topic, value, key, _no_nulls(headers or ()), number, timestamp)
                     )
-                except ValueError as error:  # its name for a topic or partition that has gone
+                except ValueError as error:  # raised for a topic or partition that has gone
                     raise RetriableError(f"writing: {error}") from None
                 if number is not None and not sent[-1].failed():
                     opened[topic, number] = kafka.TopicPartition(topic, number)
@@ -77,8 +78,8 @@ class Producer:
                     answer(1, "aborting", self._producer.abort_transaction)
             try:
                 self._producer.close(timeout=0.5)
-            except errors.KafkaTimeoutError:  # it gives up before it has stopped its thread
-                self._producer._sender.force_close()
+            except errors.KafkaTimeoutError:
+                internals.stop_sender(self._producer)
 
         close_or_abandon(finish)
 

@@ -159,7 +159,7 @@ class LibrdkafkaCluster:
         return any(description.members for description in found.values())
 
     def consumer(self, partitions: Collection[TopicPartition]) -> "Consumer":
-        # It needs a group's name, but never joins that group or commits.
+        # librdkafka needs a group's name, but never joins that group or commits.
         return Consumer(self._client(ck.Consumer, _CONSUMER | {"group.id": "streamnb-consumer"}))
 
     def group_consumer(self, group: str, topics: Sequence[str]) -> "GroupConsumer":

@@ -48,7 +48,7 @@ class Consumer:
                     [ck.TopicPartition(*p, self._positions[p]) for p in starting]
                 )
                 self._fetching |= starting
-            messages = self._consumer.consume(1, timeout)  # it would wait for a full batch
+            messages = self._consumer.consume(1, timeout)  # asking for more waits for them all
             messages += self._consumer.consume(most - 1, 0) if messages and most > 1 else []
         rows = defaultdict(list)
         for message in messages:
