@@ -135,6 +135,6 @@ class Reject(NamedTuple):
 
 
 def log_rejects(rejects: list[Reject], so_far: int) -> None:
-    """Name the first few, given how many have come before."""
+    """Log the first few rejects of a run, which has had `so_far` before these."""
     for reject in rejects[: max(_REJECTS_SHOWN - so_far, 0)]:
         log.warning("rejected %s: %s", reject.record.place(), reject.reason)

@@ -18,20 +18,20 @@ _SCALARS = {str, int, float, bool, type(None)}
 
 
 class Selection:
-    """Naming an object names all within it."""
+    """Applies --only and --ignore. Naming an object names every field within it."""
 
     def __init__(self, options: Options, depth: int) -> None:
         self._only, self._ignore = _matcher(options.only), _matcher(options.ignore)
-        self._verdict = lru_cache(1 << 16)(self._judge)
+        self._matches = lru_cache(1 << 16)(self._match)
         self._takes_all, self._depth = not options.only, depth
 
-    def _judge(self, name: object) -> tuple[bool, bool]:
+    def _match(self, name: object) -> tuple[bool, bool]:
         """Whether a field is ignored, and whether it is chosen."""
         paths = list(accumulate(str(name).split(".", self._depth), "{}.{}".format))
         return any(map(self._ignore, paths)), self._takes_all or any(map(self._only, paths))
 
     def keeps(self, name: object) -> bool:
-        ignored, chosen = self._verdict(name)
+        ignored, chosen = self._matches(name)
         return chosen and not ignored
 
     def apply(self, event: dict[str, Any]) -> Any:
@@ -55,7 +55,7 @@ class Selection:
             return [item for item in inner if item not in ({}, [])]
         kept = {}
         for name, content in value.items():
-            ignored, named = self._verdict(f"{prefix}{name}" if prefix else name)
+            ignored, named = self._matches(f"{prefix}{name}" if prefix else name)
             if ignored:
                 continue
             if type(content) not in _SCALARS and isinstance(

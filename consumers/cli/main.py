@@ -35,7 +35,9 @@ def cli() -> None:
 @cli.command(cls=Command)
 @argument("logs", nargs=-1, required=True, type=LOG)
 @option("--out", type=OUTPUT, help="Write the predictions as JSON Lines; - is stdout.")
-@option("--rejects", type=OUTPUT, help="Write every rejected record, with its line and reason.")
+@option(
+    "--rejects", type=OUTPUT, help="Write every rejected record, with its line, code and reason."
+)
 @option("--save", type=click.Path(dir_okay=False), help="Save the model.")
 @option("--expect", type=EXISTING, help="Exit 1 unless the predictions are those in this file.")
 @option("--report", type=click.Path(dir_okay=False), help="Write a page of charts, as HTML.")

@@ -36,7 +36,7 @@ class Diagnostics:
         self._n_features = self._next_review = 0
 
     def watch(self, model: Model, last: bool = False) -> None:
-        """Call after each batch. It looks closely when fields appear, and ever more rarely."""
+        """Call after each batch. It reviews the fields when some appear, or `n_learnt` doubles."""
         n_features = model.size.features
         grown = n_features > self._n_features * (1 if n_features < 1000 else 1.1)
         if not (last or grown or model.n_learnt >= self._next_review):

@@ -86,7 +86,7 @@ class EventReader:
         return columns
 
     def _by_column(self, table: Sequence[Any], events: Events) -> list[list[Any]] | None:
-        """The same with no dictionary for each event, or None if these are not a plain table's."""
+        """As `_by_row`, but with no dictionary for each event. None unless `table` is flat."""
         if not (isinstance(table, Columns) and table.is_flat) or self._options.decoder:
             return None
         names = [n for n in table.by_name if n not in self._roles and self._selection.keeps(n)]
@@ -98,7 +98,7 @@ class EventReader:
         return [list(table.by_name.get(name or "", [None] * len(table))) for name in self._roles]
 
     def _decoder_for(self, values: Sequence[Any]) -> Callable[[Any], dict[str, Any]]:
-        """One that needs no checks of its own, if all the values allow it."""
+        """The fastest decoder that suits all the values: `_decode_one` checks each by itself."""
         kinds = set(map(type, values)) if self._options.decoder is None else None
         if kinds == {bytes} and max(map(len, values)) <= self._limits.event_bytes:
             return _decode_json
@@ -113,7 +113,7 @@ class EventReader:
             try:
                 decoded.extend(map(decode, remaining))
                 if len(decoded) < len(values):
-                    raise StopIteration  # the decoder did, and `extend` took that for the end
+                    raise StopIteration  # the decoder raised it, which `extend` swallowed
             except Exception as error:  # noqa: BLE001 (a user's decoder may raise anything)
                 index = len(events.fields) + len(decoded)
                 decoded.append(self._recover(values[len(decoded)], index, error, events))
@@ -147,7 +147,7 @@ class EventReader:
             )
         elif isinstance(error, RecursionError):
             fault = limit_fault(limits, "depth", "nested too deeply")
-        elif isinstance(error, UnicodeDecodeError):
+        elif value.decode(errors="replace").encode() != value:  # msgspec's error varies by version
             fault = Fault("not_utf8", "the record is not UTF-8")
         elif b"NaN" in value and (mended := _STRING_OR_NAN.sub(_nan_as_null, value)) != value:
             try:  # Python's json module writes NaN, which JSON lacks
@@ -162,7 +162,7 @@ class EventReader:
 
 @lru_cache(16)
 def _row_type(*names: str) -> Any:
-    """A class whose instances pack as a dictionary of `names` would. Not every name will do."""
+    """A class whose instances pack as a dictionary of `names` would. Raises for odd names."""
     fields = {f"f{index}": name for index, name in enumerate(names)}
     return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
 

@@ -35,7 +35,7 @@ class Outcome:
         scored: Scored,
         lesson: Callable[[], Rows],
     ) -> Self:
-        """`indices` indexes the records that `batch` are about."""
+        """`batch` has one row for each of the `records` at `indices`."""
         reasons = events.refused | events.undecodable
         rejects = [
             Reject(records.at(index), reasons[index], index in events.undecodable)

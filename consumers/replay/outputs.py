@@ -37,6 +37,7 @@ def _write_predictions(file: IO[bytes], options: Options, outcome: Outcome) -> N
 
 def _write_rejects(file: IO[bytes], outcome: Outcome) -> None:
     for record, fault, _ in outcome.rejects:
-        file.write(
-            recordings.to_line(record, file=record.file, line=record.line, reason=str(fault))
-        )
+        place = {"file": record.file, "line": record.line}
+        field = None if fault.field is None else str(fault.field)
+        why = {"code": fault.code, "field": field, "reason": str(fault)}
+        file.write(recordings.to_line(record, **place, **why))

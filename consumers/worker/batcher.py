@@ -1,4 +1,4 @@
-"""Gathers a member's records into batches, and knows the offsets that each batch covers."""
+"""Gathers a consumer's records into batches, and knows the offsets that each batch covers."""
 
 from collections import deque
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Founds a group, by writing its first checkpoint, or joins one that exists."""
+"""Creates a group, by writing its first checkpoint, or joins one that exists."""
 
 import hashlib
 from contextlib import closing
@@ -25,10 +25,11 @@ _BOOTSTRAP_SECONDS = 120
 def join_group(
     group: GroupTopics, replica: Replica, model: Model | None, keep_alive: KeepAlive
 ) -> None:
-    """Restore `replica`, founding the group if it is new, and refuse a worker that differs."""
+    """Restore `replica`, creating the group if it is new, and refuse a worker that differs."""
     cluster, name, origin = group.cluster, group.deployment.group, _origin(group.deployment, model)
     if not replica.restore():
-        # With one id for all, a founder fences its rivals before it looks again.
+        # Workers that start together share this transactional id, so each new producer fences the
+        # others, and only one first checkpoint can commit.
         with closing(cluster.producer(f"{name}-genesis", _BOOTSTRAP_SECONDS)) as producer:
             committed = cluster.group_offsets(name, group.partitions())
             if not replica.restore():
@@ -52,7 +53,7 @@ def _origin(deployment: Deployment, model: Model | None) -> str | None:
 def _first_positions(
     group: GroupTopics, committed: dict[TopicPartition, tuple[int, str]], origin: str | None
 ) -> dict[TopicPartition, int]:
-    """A group that another program ran goes on from where that one stopped."""
+    """Where a new group starts. Offsets that another program committed outrank --start."""
     if origin is None and any(mark == OFFSET_METADATA for _, mark in committed.values()):
         raise StreamError(
             f"group {group.deployment.group!r} has run before, but topic {group.model_log!r} is "

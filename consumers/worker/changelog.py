@@ -11,7 +11,7 @@ import zstandard
 from ..kafka.interface import Cluster, Message, TopicPartition
 from ..options import Options
 from ..processing.join_buffer import ChangelogBlock, JoinBuffer
-from .chunks import CHANGELOG_BLOCK, KeepAlive, read_entries, to_chunks
+from .chunks import CHANGELOG_BLOCK, KeepAlive, decoding, read_entries, to_chunks
 
 _decode = msgspec.msgpack.Decoder(ChangelogBlock).decode
 
@@ -28,7 +28,7 @@ class Changelog:
         keep_alive: KeepAlive,
     ) -> None:
         self._cluster, self._partition = cluster, (topic, number)
-        # Offsets, each with the serial that no entry before it reaches.
+        # Pairs of an offset and a serial: every entry before that offset has a lower serial.
         self._marks: deque[tuple[int, int]] = deque()
         self._written = ChangelogBlock([], 0, 0, 0)
         self._is_marked = True
@@ -45,7 +45,8 @@ class Changelog:
         with closing(self._cluster.consumer([partition])) as consumer:
             for entry in read_entries(consumer, partition, start, end, keep_alive):
                 self._marks.append((entry.offset, self._written.serial))
-                changes = _decode(zstandard.decompress(entry.data))
+                with decoding(partition, entry, "changelog block"):
+                    changes = _decode(zstandard.decompress(entry.data))
                 self._written = msgspec.structs.replace(changes, entries=[])
                 yield changes
 
@@ -72,7 +73,7 @@ class Changelog:
 
 
 class Changelogs:
-    """The changelogs of a worker's partitions. There are none unless it has two `inputs`."""
+    """The changelogs of a worker's partitions. Without a topic of labels there are none."""
 
     def __init__(
         self,
@@ -96,11 +97,15 @@ class Changelogs:
             if all(self._positions.get(side, -1) == positions.get(side) for side in sides[number])
         }
         self._open = {n: kept.get(n) or self._read(n) for n in numbers if len(self._inputs) > 1}
-        self.stand_at(positions)
+        self.committed(positions)
 
-    def stand_at(self, positions: dict[TopicPartition, int]) -> None:
-        """Note the input positions at which memory and topic agree; none during a commit."""
+    def committed(self, positions: dict[TopicPartition, int]) -> None:
+        """Note the input positions that the join buffers in memory have reached."""
         self._positions = dict(positions)
+
+    def discard(self) -> None:
+        """Drop the join buffers, so that `open` reads them from the topic again."""
+        self._open = {}
 
     def waiting(self) -> dict[int | None, JoinBuffer]:
         return {number: changelog.waiting for number, changelog in self._open.items()}

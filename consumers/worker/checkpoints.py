@@ -33,7 +33,7 @@ class Checkpointer:
         self._written = self._trimmed = 0
 
     def maybe_checkpoint(self, closing_down: bool = False) -> None:
-        """Call between transactions, in one worker of the group. Two do no harm."""
+        """Call between transactions, in the owner of partition 0. A zombie's call is harmless."""
         replica, backlog = self._replica, self._replica.backlog
         rows = replica.model.n_learnt - backlog.n_learnt
         is_due = (
@@ -43,7 +43,7 @@ class Checkpointer:
             or backlog.bytes >= MOST_BYTES
             or rows >= MOST_ROWS
         )
-        # The last one may not have been read back yet.
+        # Until the last checkpoint has been read back, the backlog still counts what it covers.
         if (
             is_due
             and backlog.lessons + rows
@@ -58,7 +58,7 @@ class Checkpointer:
         self._replica.read_back()
         if (checkpoint := self._replica.checkpoint()) is None:
             return
-        # Outside any transaction, so that a large one holds up no consumer.
+        # Outside any transaction, which would hide later lessons until it ended.
         with closing(self._cluster.producer()) as producer:
             producer.send(to_chunks(self._replica.partition, CHECKPOINT, checkpoint.encode())[1])
             producer.commit()

@@ -4,8 +4,11 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import zstandard
 
 from ..errors import StreamError
 from ..kafka.interface import Consumer, Message, OutOfRangeError, RetriableError, TopicPartition
@@ -70,11 +73,11 @@ class Assembler:
             if index == 0:
                 self._begin(name, _Open(kind, offset))
             if (entry := self._open.get(name)) is None:
-                continue  # it began before the place where reading did
+                continue  # its first chunk is before the offset where reading began
             entry.chunks.append(value[_HEADER.size :])
             entry.checksum = zlib.crc32(entry.chunks[-1], entry.checksum)
             intact = entry.checksum == checksum and len(entry.chunks) == index + 1
-            if not intact and kind != CHECKPOINT:  # an older checkpoint will do, but nothing else
+            if not intact and kind != CHECKPOINT:  # only a checkpoint can be done without
                 raise StreamError(f"{records.at(at).place()}: the record fails its checksum")
             if not intact or index + 1 == count:
                 del self._open[name]
@@ -82,11 +85,27 @@ class Assembler:
                     yield LogEntry(kind, name, b"".join(entry.chunks), entry.offset)
 
     def _begin(self, name: bytes, entry: _Open) -> None:
-        # Checkpoints are written outside transactions, so a crash leaves one open for ever.
+        # Checkpoints are written outside transactions, so a crash can leave one unfinished.
+        # Only the newest few are kept in memory.
         abandoned = [other for other, old in self._open.items() if old.kind == CHECKPOINT]
         if len(abandoned) > 2 and entry.kind == CHECKPOINT:
             del self._open[abandoned[0]]
         self._open[name] = entry
+
+
+def place_of(partition: TopicPartition, entry: LogEntry) -> str:
+    return f"{partition[0]} partition {partition[1]}, offset {entry.offset}"
+
+
+@contextmanager
+def decoding(partition: TopicPartition, entry: LogEntry, what: str) -> Iterator[None]:
+    """Name the place of an entry that passed its checksum but isn't what it claims to be."""
+    try:
+        yield
+    except (ValueError, zstandard.ZstdError, MemoryError, OverflowError, RecursionError) as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+        place = place_of(partition, entry)
+        raise StreamError(f"{place}: this {what} can't be decoded: {cause}") from None
 
 
 def read_entries(

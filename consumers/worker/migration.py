@@ -40,7 +40,9 @@ def migrate(
         migrated = carried_over(replica.model, model or replica.model, selection.keeps)
     except ValueError as error:
         raise UsageError(f"--from-group {old}: {error}") from None
-    changelog = _changelog(group, old, config.options["labels_topic"], selection, keep_alive)
+    changelog = _changelog(
+        group, old, stored_settings(config)["labels_topic"], selection, keep_alive
+    )
     group.check_ids({n: known for n, known in config.topic_ids.items() if n in group.inputs})
     ours, theirs = (
         settings_of(group.deployment, group.options) | flat_recipe(migrated),

@@ -40,7 +40,7 @@ class Lesson(msgspec.Struct):
 
 
 class GroupConfig(msgspec.Struct):
-    """What a group's first checkpoint fixes for good."""
+    """What a group's first checkpoint fixes. Every later checkpoint repeats it."""
 
     options: dict[str, Any]
     topic_ids: dict[str, str]

@@ -70,10 +70,10 @@ class Monitor:
     def rolling(self) -> Scores:
         return Scores.pooled(list(self._recent))
 
-    def report(self, now_or_never: bool = False) -> None:
-        """Log a status line now and then."""
+    def report(self, force: bool = False) -> None:
+        """Log a status line, if one is due and anything has happened since the last."""
         seconds = self._clock() - self._reported_at
-        if not (now_or_never or (seconds >= _STATUS_EVERY and self.counters != self._reported)):
+        if not (force or (seconds >= _STATUS_EVERY and self.counters != self._reported)):
             return
         counters, summary = self.counters, self.rolling().summary()
         rate = (counters["predicted"] - self._reported["predicted"]) / max(seconds, 1e-9)

@@ -1,4 +1,4 @@
-"""A group's model, as got by learning the lessons in its model log, in order."""
+"""A group's model, which is the result of learning the lessons in its model log, in order."""
 
 from collections import deque
 from contextlib import closing, suppress
@@ -21,6 +21,7 @@ from .chunks import (
     Assembler,
     KeepAlive,
     LogEntry,
+    decoding,
     read_entries,
 )
 from .deployment import model_log_of
@@ -36,7 +37,7 @@ class Backlog:
     lessons: int = 0
     bytes: int = 0
     n_learnt: int = 0
-    """The model's count at that checkpoint."""
+    """The model's `n_learnt` at that checkpoint."""
 
 
 class Replica:
@@ -50,14 +51,15 @@ class Replica:
         self.conflicts = 0
         """Fields that were learnt as missing, and rows dropped for a class over the limit."""
         self.checkpoints: list[int] = []
-        """The positions of the newest two that were read whole."""
+        """The log positions of the newest two complete checkpoints."""
         self.backlog = Backlog()
-        self.is_stale = True
+        self._is_stale = True
         """Whether the model may differ from what the log gives, and so must be restored."""
         self._cluster, self._keep_alive = cluster, keep_alive
         self._consumer = cluster.consumer([self.partition])
         self._assembler = Assembler()
         self._ahead: deque[bytes] = deque()
+        """The names of this worker's own lessons, learnt but not yet read back from the log."""
 
     @property
     def model(self) -> Model:
@@ -65,7 +67,7 @@ class Replica:
 
     def restore(self) -> bool:
         """Go back to the newest checkpoint. False if the group has none yet."""
-        self.is_stale = True
+        self._is_stale = True
         start = self._offset("start")
         newest, positions, has_entries = None, set(), False
         entries = read_entries(
@@ -74,10 +76,10 @@ class Replica:
         for entry in entries:
             has_entries = True
             if entry.kind == CHECKPOINT:
-                checkpoint = Checkpoint.decode(entry.data)
+                checkpoint = self._decode_checkpoint(entry)
                 positions.add(checkpoint.position)
                 if newest is None or checkpoint.position > newest.position:
-                    newest = checkpoint
+                    newest, source = checkpoint, entry
         if newest is None and not (start or has_entries):
             return False
         if newest is None or newest.position < start:
@@ -85,19 +87,20 @@ class Replica:
                 f"topic {self.partition[0]!r} has lost records that the model needs: "
                 "start a new group with --load from a saved model"
             )
+        with decoding(self.partition, source, "checkpoint"):
+            self.learner = Learner(loads(newest.model))
         self.config, self.conflicts = newest.config, newest.conflicts
-        self.learner = Learner(loads(newest.model))
         self.positions = {(topic, number): offset for topic, number, offset in newest.positions}
         self.checkpoints, self.backlog = (
             sorted(positions)[-2:],
             Backlog(n_learnt=self.model.n_learnt),
         )
         self._consumer.seek(self.partition, newest.position)
-        self._assembler, self._ahead, self.is_stale = Assembler(), deque(), False
+        self._assembler, self._ahead, self._is_stale = Assembler(), deque(), False
         return True
 
     def await_first_checkpoint(self) -> None:
-        """A transaction shows a moment after its commit returns."""
+        """A committed transaction takes a moment to become visible to consumers."""
         while not self.restore():
             self._keep_alive()
 
@@ -106,7 +109,7 @@ class Replica:
 
         The `read_committed` end would not do: it hides committed lessons behind an open one.
         """
-        if self.is_stale and not self.restore():
+        if self._is_stale and not self.restore():
             raise StreamError(f"topic {self.partition[0]!r} holds no model yet")
         end = self._offset("end")
         while self._consumer.position(self.partition) < end:
@@ -115,7 +118,7 @@ class Replica:
 
     def follow(self) -> None:
         """Learn the lessons that have arrived, without waiting for more."""
-        if self.is_stale:
+        if self._is_stale:
             self.catch_up()
         while self._read(0):
             self._keep_alive()
@@ -123,25 +126,29 @@ class Replica:
     def learnt_already(self, name: bytes, ranges: list[OffsetRange], conflicts: int) -> None:
         """Note a committed lesson that the model learnt as it predicted."""
         self._ahead.append(name)
-        self.conflicts, self.is_stale = self.conflicts + conflicts, False
+        self.conflicts += conflicts
         self._advance(ranges)
 
+    def discard(self) -> None:
+        """The model has learnt a batch that may not be committed, so must be restored."""
+        self._is_stale = True
+
     def read_back(self) -> None:
-        """Read back the lessons that were learnt already."""
+        """Read up to this worker's last lesson, so that the model is at an exact log position."""
         while self._ahead:
             self._read(POLL_SECONDS)
             self._keep_alive()
 
     def checkpoint(self) -> Checkpoint | None:
         """The model as it stands, unless that is at no exact position in the log."""
-        if self.is_stale or self._ahead or self._assembler.is_within_lesson:
+        if self._is_stale or self._ahead or self._assembler.is_within_lesson:
             return None
         positions = [(*partition, offset) for partition, offset in sorted(self.positions.items())]
         position, model = self._consumer.position(self.partition), self.model.to_bytes()
         return Checkpoint(position, self.config, positions, self.conflicts, model)
 
     def refuse_unless_learning(self) -> None:
-        if not self.config.options["learn"]:
+        if not self.config.options.get("learn", True):
             raise StreamError(
                 f"topic {self.partition[0]!r} holds no model: its group only predicts"
             )
@@ -153,7 +160,7 @@ class Replica:
         return self._cluster.offsets([self.partition], edge)[self.partition]  # type: ignore[arg-type]
 
     def _read(self, timeout: float) -> bool:
-        self.is_stale = True  # until all that is fetched has been learnt
+        self._is_stale = True  # until all that is fetched has been learnt
         try:
             fetched = self._consumer.poll(timeout, CHUNKS_A_POLL)
         except OutOfRangeError:
@@ -161,11 +168,18 @@ class Replica:
         for records in fetched.values():
             for entry in self._assembler.entries(records):
                 (self._note_checkpoint if entry.kind == CHECKPOINT else self._learn)(entry)
-        self.is_stale = False
+        self._is_stale = False
         return bool(fetched)
 
+    def _decode_checkpoint(self, entry: LogEntry) -> Checkpoint:
+        with decoding(self.partition, entry, "checkpoint"):
+            checkpoint = Checkpoint.decode(entry.data)
+            if not 0 <= checkpoint.position <= entry.offset:
+                raise ValueError(f"it claims to be the model at offset {checkpoint.position}")
+        return checkpoint
+
     def _note_checkpoint(self, entry: LogEntry) -> None:
-        position = Checkpoint.decode(entry.data).position
+        position = self._decode_checkpoint(entry).position
         if position > self.checkpoints[-1]:
             self.checkpoints = [self.checkpoints[-1], position]
             self.backlog = Backlog(n_learnt=self.model.n_learnt)
@@ -177,7 +191,8 @@ class Replica:
             if self._ahead.popleft() != entry.name:
                 raise RetriableError("another worker's lesson came before this one's own")
             return
-        lesson = Lesson.decode(entry.data)
+        with decoding(self.partition, entry, "lesson"):
+            lesson = Lesson.decode(entry.data)
         if self._is_new(lesson.ranges):
             if lesson.labels:
                 self.learner.learn(

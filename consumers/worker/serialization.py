@@ -12,7 +12,7 @@ from ..records import Reject
 
 _ENCODER = msgspec.json.Encoder()
 _CONTEXT = "__connect.errors."
-_TRUNCATED = "streamnb.truncated"
+_CODE, _TRUNCATED = "streamnb.code", "streamnb.truncated"
 _LONGEST_KEY = 100_000
 _LONGEST_VALUE = LARGEST_MESSAGE - _LONGEST_KEY
 _CLASSES_WHEN_CUT = 100
@@ -41,15 +41,16 @@ def _cut(prediction: Prediction) -> bytes:
 
 
 def reject_message(reject: Reject, topic: str, size: int) -> Message:
-    record, reason, is_undecodable = reject
+    record, fault, is_undecodable = reject
     stage = "VALUE_CONVERTER" if is_undecodable else "TASK_PUT"  # in Kafka Connect's words
     context = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
-    context |= {"stage": stage, "exception.message": str(reason)}
+    context |= {"stage": stage, "exception.message": str(fault)}
     ours = [
         (_CONTEXT + name, str(value).encode(errors="replace")) for name, value in context.items()
     ]
+    ours.append((_CODE, fault.code.encode()))
     # A reject that was retried, and failed again, tells only of the last failure.
-    headers = [header for header in record.headers if not header[0].startswith(_CONTEXT)]
+    headers = [header for header in record.headers if not header[0].startswith((_CONTEXT, _CODE))]
     key, value = record.key, record.value
     framing = sum(len(name.encode()) + len(content or b"") + 10 for name, content in headers + ours)
     extra = framing + len(key or b"")

@@ -1,4 +1,4 @@
-"""A worker's hold on its partitions, from one takeover until a rebalance or a failure."""
+"""A worker's work on one assignment of partitions, until a rebalance or a failure ends it."""
 
 import logging
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from .changelog import Changelogs
 from .chunks import LESSON, to_chunks
 from .model_log import Lesson, OffsetRange
 from .monitor import Monitor
+from .recovery import Recovery
 from .replica import Replica
 from .serialization import prediction_messages, reject_message
 from .topics import GroupTopics
@@ -29,13 +30,14 @@ _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
 
 @dataclass(frozen=True)
 class Context:
-    """What outlasts a task."""
+    """The parts of a worker that last from one task to the next."""
 
     group: GroupTopics
     consumer: GroupConsumer
     replica: Replica
     changelogs: Changelogs
     monitor: Monitor
+    recovery: Recovery
     learner: Callable[[], Learner]
     """Gives the model that predicts: the replica's, another group's, or a file's."""
     clock: Callable[[], float]
@@ -45,18 +47,18 @@ class Task:
     def __init__(self, context: Context, assignment: Assignment) -> None:
         self.assignment, self._context = assignment, context
         self.numbers = sorted({number for _, number in assignment.partitions})
-        self.is_open = False
         self._producer: tuple[int, Producer] | None = None
-        self._is_committing, self._room = False, _FIRST_EVENTS
+        self._batch_size = _FIRST_EVENTS
+        context.recovery.assigned()
 
     def take_over(self, wait: Callable[[], None]) -> None:
-        """Make the model, the waiting events and the positions just what the logs say they are."""
+        """Restore the model, the waiting events and the input positions from Kafka."""
         context, group, partitions = self._context, self._context.group, self.assignment.partitions
         context.consumer.pause(partitions)
         wait()
         group.verify()
         if partitions:
-            self._producer_for(0)  # aborts what the last owner left open
+            self._producer_for(0)  # aborts the last owner's open transaction
         while not context.consumer.has_stable_offsets(partitions):
             group.verify()
             wait()
@@ -64,43 +66,45 @@ class Task:
         context.changelogs.open(self.numbers, context.replica.positions)
         self._step = step_for(context.learner().model, group.options)
         self._step.waiting = context.changelogs.waiting()
+        # With every partition, no other worker's lesson can come between this one's batches.
         self._learns_at_once = group.deployment.learn and set(partitions) >= set(group.partitions())
         self._ends = group.cluster.offsets(partitions, "stable")
-        self._batcher, self.is_open = self._open_batcher(), True
+        self._batcher = self._open_batcher()
+        context.recovery.restored()
 
     def next_batch(self) -> tuple[Records, list[OffsetRange]]:
         classes = self._context.learner().model.size.classes
-        return self._batcher.batch(min(self._room, _MOST_PROBABILITIES // max(classes, 1)))
+        return self._batcher.batch(min(self._batch_size, _MOST_PROBABILITIES // max(classes, 1)))
 
     def commit(self, records: Records, ranges: list[OffsetRange]) -> None:
         """One transaction writes all that a batch gave, or none of it."""
         context, replica, started = self._context, self._context.replica, self._context.clock()
-        # 1. Make sure that the records came from the topics that the group was founded on.
+        # 1. Make sure that no topic was deleted and created again while these were fetched.
         context.group.verify()
-        # 2. Predict. Until the commit is known, what this changes in memory is ahead of the logs.
-        replica.is_stale, self._step.learner = self._learns_at_once, context.learner()
-        context.changelogs.stand_at({})
+        # 2. Predict, join labels and, with every partition, learn.
+        context.recovery.batch_started(changes_model=self._learns_at_once)
+        self._step.learner = context.learner()
         outcome = self._step.process(records, learn=self._learns_at_once)
         self._resize(records.size, context.clock() - started)
         rows = outcome.lesson() if context.group.deployment.learn else Rows([], Labels.of([]))
         name, lesson = to_chunks(replica.partition, LESSON, Lesson.of(ranges, rows).encode())
         messages = self._messages(outcome) + context.changelogs.messages() + lesson
-        # 3. Write.
-        producer, self._is_committing = self._producer_for(len(messages)), True
+        # 3. Write the predictions, rejects, changelog blocks and lesson.
+        producer = self._producer_for(len(messages))
+        context.recovery.commit_started()
         producer.begin()
         producer.send(messages)
         # 4. Send the offsets. The broker refuses them from a worker that has lost its partitions.
         producer.send_offsets({offsets[:2]: offsets.stop for offsets in ranges}, self.assignment)
         # 5. Commit.
         producer.commit()
-        self._is_committing = False
-        context.changelogs.stand_at(self._batcher.positions)
+        context.recovery.committed(self._batcher.positions)
         if self._learns_at_once:
             replica.learnt_already(name, ranges, outcome.counters["conflicts"])
         context.monitor.committed(outcome)
 
     def is_at_end(self) -> bool:
-        """Whether all that was there at the takeover is done."""
+        """Whether every record that was there when the task began has been processed."""
         return not self._behind(self._ends)
 
     def lag(self) -> int:
@@ -109,17 +113,20 @@ class Task:
         )
 
     def close(self) -> None:
-        """The producer goes too: kafka-python would send an aborted transaction's offsets again."""
-        self._context.monitor.counters["aborted"] += self._is_committing
+        """No producer is reused: kafka-python would send an aborted transaction's offsets again."""
+        self._context.recovery.ended()
         if self._producer is not None:
             self._producer[1].close()
 
     def _resize(self, size: int, seconds: float) -> None:
-        """Batches grow gradually, since a young model changes fast and a shared one learns a batch
-        late. They stay short, or with a slow decoder the group would rebalance for ever."""
-        grown = self._room + (size if self._learns_at_once else size // 4)
+        """Choose the next batch's size, given the last one's size and duration.
+
+        Batches start small, because a group of several workers learns each batch only after it has
+        predicted all of it. They take about a second at most, so that polls keep up with the group.
+        """
+        grown = self._batch_size + (size if self._learns_at_once else size // 4)
         in_time = size * _BATCH_SECONDS / seconds if seconds > _BATCH_SECONDS / 10 else _MOST_EVENTS
-        self._room = max(min(grown, int(in_time), _MOST_EVENTS), 4)
+        self._batch_size = max(min(grown, int(in_time), _MOST_EVENTS), 4)
 
     def _behind(self, ends: dict[TopicPartition, int]) -> int:
         return sum(max(end - self._batcher.positions[p], 0) for p, end in ends.items())
@@ -155,7 +162,7 @@ class Task:
         ]
 
     def _producer_for(self, messages: int) -> Producer:
-        """Named for its first partition, so a new owner needn't wait for an old transaction."""
+        """The transactional id has the lowest partition, so its next owner fences this producer."""
         group = self._context.group
         seconds = _TRANSACTION_SECONDS * (1 + messages // _MESSAGES_IN_THAT_TIME)
         if self._producer is not None and self._producer[0] != seconds:

@@ -40,7 +40,7 @@ class GroupTopics:
             self._ensure_log(self.changelog, size)
 
     def _retention_of(self, topic: str) -> dict[str, str]:
-        """Retention goes by those timestamps, so outputs must be kept as long as their events."""
+        """Outputs carry their events' timestamps, so need at least the events' retention."""
         with suppress(StreamError):  # a worker needn't be allowed to read its input's settings
             retention = self.cluster.topic_config(topic).get("retention.ms", "0")
             if not 0 <= int(retention) <= _WEEK_MS:
@@ -89,7 +89,7 @@ class GroupTopics:
 
     def check_ids(self, ids: dict[str, str]) -> None:
         for name, known in ids.items():
-            if self.topics[name].id != known:
+            if name in self.topics and self.topics[name].id != known:
                 raise StreamError(
                     f"topic {name!r} was deleted and created again, so the group's positions mean "
                     "nothing: start a new group, with --load from an export to keep the model"
@@ -104,4 +104,4 @@ class GroupTopics:
 
 
 class MissingTopicError(StreamError):
-    """A broker that has just restarted may say so of a topic that exists."""
+    """Retried briefly: a broker that has just restarted may not know all its topics yet."""

@@ -24,6 +24,7 @@ from .checkpoints import Checkpointer
 from .deployment import Deployment
 from .group_config import options_following
 from .monitor import Monitor
+from .recovery import Recovery, State
 from .replica import Replica, open_replica
 from .task import Context, Task
 from .topics import GroupTopics, MissingTopicError
@@ -31,9 +32,10 @@ from .topics import GroupTopics, MissingTopicError
 T = TypeVar("T")
 log = logging.getLogger("streamnb")
 RETRY_TIMEOUTS = {RetriableError: 600.0, MissingTopicError: 10.0}
-"""Seconds of nothing but such failures after which a worker gives up."""
+"""How many seconds a worker goes on retrying after each kind of error, with no success."""
 HOUSEKEEPING_EVERY = 2.0
 _GRACE = 3.0
+"""Seconds that a running worker gets, once told to stop, to commit and write a checkpoint."""
 
 
 class _Stopping(Exception):
@@ -75,14 +77,18 @@ class Worker:
                 self._context = self._start(cluster, resources)
                 resources.callback(self._end_task)
                 while not (self._stop.is_set() or self._is_at_end):
-                    self._attempt(self._turn)
+                    self._attempt(self._iterate)
                 self._finish()
-            self.monitor.report(now_or_never=True)
+            self.monitor.report(force=True)
 
     @property
     def model(self) -> Model:
         """The model that predicts."""
         return self._context.learner().model
+
+    @property
+    def _state(self) -> State:
+        return State.UNASSIGNED if self._task is None else self._context.recovery.state
 
     def _start(self, cluster: Cluster, resources: ExitStack) -> Context:
         deployment, options, initial_model = self._deployment, self._options, self._initial_model
@@ -94,29 +100,26 @@ class Worker:
         group = self._retry(lambda: GroupTopics(cluster, deployment, options))
         replica = self._retry(lambda: Replica(cluster, group.model_log, self._wait))
         self._replicas.append(resources.enter_context(closing(replica)))
-        self._retry(
-            lambda: join_group(
-                group, replica, initial_model if deployment.learn else None, self._wait
-            )
-        )
-        from_file = (
-            Learner(initial_model)
-            if initial_model and not (deployment.learn or deployment.follow)
-            else None
-        )
+        own_model = initial_model if deployment.learn else None
+        self._retry(lambda: join_group(group, replica, own_model, self._wait))
+        scores_a_file = not (deployment.learn or deployment.follow)
+        from_file = Learner(initial_model) if initial_model and scores_a_file else None
 
         def learner() -> Learner:
             return from_file or self._replicas[0].learner
 
-        step = step_for(learner().model, options)  # refuses what can't go together
+        step = step_for(learner().model, options)  # raises if the model and options clash
         self._unknown_fields = UnknownFieldWatch(options, learner().model, step.reader.peek)
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
         consumer = self._retry(lambda: cluster.group_consumer(deployment.group, group.inputs))
         resources.enter_context(closing(consumer))
         changelogs = Changelogs(cluster, group.changelog, group.inputs, options, self._wait)
-        return Context(group, consumer, replica, changelogs, self.monitor, learner, self._now)
+        recovery = Recovery(replica, changelogs, self.monitor)
+        return Context(
+            group, consumer, replica, changelogs, self.monitor, recovery, learner, self._now
+        )
 
-    def _turn(self) -> None:
+    def _iterate(self) -> None:
         task = self._task
         if task is None or task.assignment is not self._context.consumer.assignment:
             return self._take_over()
@@ -149,11 +152,11 @@ class Worker:
         self._task = task = Task(self._context, consumer.assignment)
         with suppress(_Rebalanced):
             task.take_over(self._wait)
-            self.monitor.is_ready, learnt = True, f"{self.model.n_learnt:,}"
+            learnt = f"{self.model.n_learnt:,}"
             log.info("partitions %s; the model has learnt %s events", task.numbers, learnt)
 
     def _end_task(self) -> None:
-        task, self._task, self.monitor.is_ready = self._task, None, False
+        task, self._task = self._task, None
         if task is not None:
             task.close()
 
@@ -169,7 +172,7 @@ class Worker:
     def _finish(self) -> None:
         self._unknown_fields.warn(self.model)
         self.monitor.diagnostics.watch(self.model, last=True)
-        if self._task is not None and self._task.is_open:
+        if self._task is not None and self._state is State.RUNNING:
             with suppress(RetriableError):  # all is committed: this only shortens the next restore
                 self._housekeeping(self._task)
                 if 0 in self._task.numbers:
@@ -177,7 +180,7 @@ class Worker:
                     self._checkpointer.maybe_checkpoint(closing_down=True)
 
     def _attempt(self, action: Callable[[], object]) -> bool:
-        """Run `action`. After a failure that may pass, forget all that isn't in the logs."""
+        """Whether `action` succeeded. A retriable error ends the task, and the next restores."""
         self.monitor.last_beat = self._now()
         try:
             action()
@@ -200,14 +203,14 @@ class Worker:
         return results[0]
 
     def _wait(self) -> None:
-        """Called during long reads of the logs, so that signals and the group are attended to."""
+        """Called during long reads, to notice a stop and to keep polling the group."""
         task, self.monitor.last_beat = self._task, self._now()
         if self._stop.is_set() or self._is_at_end:
-            grace = _GRACE if task and task.is_open else 0  # for the work in hand
+            grace = _GRACE if self._state is State.RUNNING else 0
             self._give_up_at = min(self._give_up_at, self._now() + grace)
             if self._now() >= self._give_up_at:
                 raise _Stopping
-        if task is not None and not task.is_open:
+        if task is not None and self._state is State.RESTORING:
             self._context.consumer.poll(0, 1)
             if self._context.consumer.assignment is not task.assignment:
                 raise _Rebalanced

@@ -1,6 +1,7 @@
 """Expected predictions, several models in one pass, decoders and the report."""
 
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -123,6 +124,21 @@ def test_the_report_is_self_contained_and_keeps_markup_as_text(n_classes):
         "not a JSON object",
     ):
         assert part in page.text
+
+
+def test_the_report_groups_rejects_by_code_and_field():
+    bad = [{"n": word} for word in ("one", "two", "three")] + [{"m": "four"}]
+    write_lines("log.jsonl", [{"n": 1, "m": 2, "label": "a"}] * 9 + bad)
+    succeed("replay", "log.jsonl", "--numeric", "[nm]", "--report", "report.html")
+    cells = re.findall(r"<td[^>]*>([^<]*)", Path("report.html").read_text())[-8:]
+    assert cells[:2] + cells[3:6] + cells[7:] == [
+        "not_a_number",
+        "n",
+        "3",
+        "not_a_number",
+        "m",
+        "1",
+    ]
 
 
 def test_a_report_needs_no_labels():

@@ -171,6 +171,8 @@ def test_bad_records_are_rejected_with_their_line_and_change_nothing(log):
     ):
         assert (reject["file"], reject["line"]) == ("dirty.jsonl", line)
         assert reason in reject["reason"]
+    causes = [(reject["code"], reject["field"]) for reject in read_lines("rejects.jsonl")]
+    assert {("not_utf8", None), ("bad_label", "label"), ("over_limit_depth", None)} <= set(causes)
     assert result.err.count("rejected dirty.jsonl, line") == 5
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from streamnb_consumers import StreamError
+from streamnb_consumers.worker.changelog import Changelogs
 from streamnb_consumers.worker.replica import Replica
 from tests.simulation import memory_kafka
 from tests.simulation.schedule import COMMIT_STEPS, simulate
@@ -50,3 +51,11 @@ def test_it_catches_zombies_that_are_not_fenced(monkeypatch):
         memory_kafka.Producer, "check_generation", lambda producer, assignment: None
     )
     assert_caught("one prediction an event|one reject|has a gap")
+
+
+@pytest.mark.parametrize("part", [Replica, Changelogs])
+def test_it_catches_a_worker_that_keeps_an_uncommitted_batch(monkeypatch, part):
+    monkeypatch.setattr(part, "discard", lambda _: None)
+    with pytest.raises((AssertionError, StreamError)):
+        for seed in range(200):
+            simulate(seed)

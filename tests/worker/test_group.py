@@ -138,10 +138,8 @@ def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
     site.send([{"id": f"tick{index}"} for index in range(9)], timestamp_ms=start + 200_000).drain(
         *options
     )
-    reasons = sorted(
-        dict(r.headers)["__connect.errors.exception.message"].split()[2] for r in site.rejects()
-    )
-    assert (len(site.predictions()), reasons) == (3009, [b"contradicts", b"found"])
+    codes = sorted(dict(reject.headers)["streamnb.code"] for reject in site.rejects())
+    assert (len(site.predictions()), codes) == (3009, [b"contradicting_label", b"unmatched_label"])
 
 
 def test_says_when_size_cuts_the_window_short(site):

@@ -117,10 +117,11 @@ def test_rejects_keep_the_record_and_say_why(site):
         "__connect.errors.offset": b"7",
         "__connect.errors.stage": b"TASK_PUT",
         "__connect.errors.exception.message": b"field 'amount': expected a number, got 'lots'",
+        "streamnb.code": b"not_a_number",
     }
     assert huge.startswith(cut.value)
     assert dict(cut.headers)["streamnb.truncated"] == str(len(huge)).encode()
-    assert b"limit event_bytes" in dict(cut.headers)["__connect.errors.exception.message"]
+    assert dict(cut.headers)["streamnb.code"] == b"over_limit_event_bytes"
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])

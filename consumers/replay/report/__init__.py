@@ -1,1 +1,1 @@
-"""Summaries as text for a terminal, and a replay's HTML report."""
+"""A replay's HTML report."""

@@ -1,6 +1,5 @@
 """What happened over a replay, in a bounded number of bins."""
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -12,9 +11,6 @@ from ...processing.outcome import Outcome
 
 _BINS = 128
 _MOST_NAMES = 200
-_PARTICULARS = re.compile(
-    r", got .*| \(byte \d+\)|(?<= is )\d+ bytes|(?<=label )'.*'|(?<=id )'.*'|\S+(?= is too large)"
-)
 
 
 class Series:
@@ -52,7 +48,9 @@ class History:
     def __init__(self) -> None:
         self.scores, self.labelled, self.events = Scores(), Series(), Series()
         self.unseen: Counter[str] = Counter()
-        self.rejects: Counter[str] = Counter()
+        self.rejects: Counter[tuple[str, str]] = Counter()
+        """By code and field."""
+        self.reject_examples: dict[tuple[str, str], str] = {}
 
     def see(self, outcome: Outcome) -> None:
         scored, unseen = outcome.scored, outcome.batch.unseen
@@ -69,7 +67,12 @@ class History:
             self.labelled.add(len(hits), columns)
         self.events.add(len(unseen), {"unseen": np.fromiter(map(bool, unseen), np.bool_)})
         _count(self.unseen, [field for fields in unseen for field in fields])
-        _count(self.rejects, [_PARTICULARS.sub("", reject.reason) for reject in outcome.rejects])
+        for _, fault, _ in outcome.rejects:
+            key = fault.code, "" if fault.field is None else str(fault.field)
+            if key not in self.rejects and len(self.rejects) >= _MOST_NAMES:
+                key = fault.code, "(others)"
+            self.rejects[key] += 1
+            self.reject_examples.setdefault(key, fault.cause)
 
 
 def _count(counter: Counter[str], names: list[str]) -> None:

@@ -62,14 +62,19 @@ def page(
     fields = [
         (name, kind, f"{history.unseen[name]:,}") for name, kind in summary["features"].items()
     ]
-    reasons = [(reason, f"{count:,}") for reason, count in history.rejects.most_common()]
+    reasons = [
+        (*key, history.reject_examples[key], f"{count:,}")
+        for key, count in history.rejects.most_common()
+    ]
     sections.append(
         _section("Fields", _table(("field", "kind", "never-seen values"), fields[:1000], (0, 1)))
     )
     sections.append(
         _section(
-            "Rejects by reason",
-            _table(("reason", "records"), reasons) if reasons else "<p>None.</p>",
+            "Rejects",
+            _table(("code", "field", "first example", "records"), reasons, (0, 1, 2))
+            if reasons
+            else "<p>None.</p>",
         )
     )
     return (
