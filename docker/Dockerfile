@@ -9,7 +9,7 @@ RUN /opt/streamnb/bin/python docker/compile_kernels.py
 
 FROM python:3.12-slim
 COPY --from=build /opt/streamnb /opt/streamnb
-ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="" NUMBA_CACHE_LOCATOR_CLASSES=streamnb.jit.compiling.ReadOnlyCache
+ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES="" NUMBA_CACHE_LOCATOR_CLASSES=streamnb.jit.caching.ReadOnlyCache
 ENV PATH=/opt/streamnb/bin:$PATH MPLCONFIGDIR=/tmp
 USER 65534:65534
 ENTRYPOINT ["streamnb"]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from streamnb import loading
+from streamnb.models import loading
 
 for kind in loading.MODELS.values():
     model = kind()

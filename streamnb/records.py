@@ -4,7 +4,7 @@ Events arrive packed as MessagePack, a batch at a time, and every label and cate
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,11 +21,11 @@ from streamnb.engine.loop import NOTHING
 from streamnb.errors import Fault, InputError, Refuse, quote
 from streamnb.inputs.batch import BOOLEAN, UNLABELLED, Array, Batch, as_text, unseen_fields
 from streamnb.inputs.labels import Labels
-from streamnb.inputs.packing import PACKING_ERRORS, as_list, pack, pack_event
-from streamnb.inputs.unpacking import Unpacker
+from streamnb.inputs.packing import PACKING_ERRORS, as_list, is_well_formed, pack, pack_event
+from streamnb.inputs.unpacking import MalformedError, Unpacker
 from streamnb.limits import limit_fault, over_limit
-from streamnb.loading import MODELS, build, carried_over, loads
 from streamnb.models.base import Model
+from streamnb.models.loading import MODELS, build, carried_over, loads
 from streamnb.persistence.files import replacing
 
 __all__ = [
@@ -57,6 +57,7 @@ __all__ = [
 ]
 
 Weights = Sequence[float] | None
+_MALFORMED = Fault("malformed", "its packed bytes are not valid MessagePack")
 
 
 class Rows(NamedTuple):
@@ -110,7 +111,7 @@ class Learner:
         """
         model = self.model
         with model.engine.lock:  # until the explanations are read from its working space
-            batch = self._batch(as_list(rows.fields), rows.labels, rows.weights)
+            batch = self._batch_of(rows, refuse)
             n_classes, n_learnt = model.size.classes, model.n_learnt
             positive = None if rule.threshold is None else rule.positive
             favoured = self._classes().get(positive, positive)
@@ -130,10 +131,19 @@ class Learner:
         return predictions, partial(_teaching, rows, answers.labels, classes)
 
     def learn(self, packed: bytes, labels: Labels, weights: Weights, refuse: Refuse) -> None:
-        """Learn a lesson, given as one packed list. A refused field counts as missing."""
+        """Learn a lesson, given as one packed list. A refused field counts as missing.
+
+        If its parts don't fit together, every row is refused and nothing is learnt.
+        """
         engine, job = self.model.engine, Job(refuse, NOTHING, lenient=True)
         with engine.lock:  # with no self-training, which the lesson's writer has done already
-            engine.process(self._batch(packed, labels, weights), job, self._own(labels))
+            try:
+                batch = self._batch(packed, labels, weights)
+            except MalformedError as error:
+                for row in range(len(labels.codes)):
+                    refuse(row, _MALFORMED._replace(cause=str(error)))
+            else:
+                engine.process(batch, job, self._own(labels))
 
     def provisionally(self) -> AbstractContextManager[None]:
         """The kinds and classes that `validate` adds meanwhile are taken back at the end."""
@@ -141,16 +151,29 @@ class Learner:
 
     def validate(self, rows: Rows, refuse: Refuse, lenient: bool = False) -> set[int]:
         """Check rows as if to learn them. Returns those with a word in a field of no kind yet."""
-        batch = self._batch(as_list(rows.fields), rows.labels, rows.weights)
+        batch = self._batch_of(rows, refuse)
         job = Job(refuse, lenient=lenient)
-        self.model.engine.admission(batch, job, self._own(rows.labels)).admit(0, len(batch.rows))
-        cells = np.flatnonzero(batch.atoms["feature"][batch.name[: len(batch.unseen)]] == ABSENT)
-        cells = cells[np.isnan(batch.number[cells]) | (batch.word[cells] == BOOLEAN)]
+        self.model.engine.validator(batch, job, self._own(rows.labels)).validate(0, len(batch.rows))
+        cells = np.flatnonzero(batch.interned["feature"][batch.name[: len(batch.unseen)]] == ABSENT)
+        cells = cells[np.isnan(batch.number[cells]) | (batch.content[cells] == BOOLEAN)]
         return set(np.searchsorted(batch.rows["stop"], cells, "right").tolist())
+
+    def _batch_of(self, rows: Rows, refuse: Refuse) -> Batch:
+        """A malformed row is refused, and stands in the batch as an empty one with no weight."""
+        with suppress(MalformedError):
+            return self._batch(as_list(rows.fields), rows.labels, rows.weights)
+        fields, weights = list(rows.fields), list(rows.weights or [1.0] * len(rows.fields))
+        for row, packed in enumerate(fields):
+            if not is_well_formed(packed):
+                refuse(row, _MALFORMED)
+                fields[row], weights[row] = pack({}), 0.0
+        return self._batch(as_list(fields), rows.labels, weights)
 
     def _batch(self, packed: bytes, labels: Labels, weights: Weights) -> Batch:
         batch = self._unpack(packed, len(labels.codes))
         if weights is not None:
+            if len(weights) != len(batch.rows):
+                raise MalformedError(f"{len(batch.rows)} events have {len(weights)} weights")
             batch.rows["weight"] = weights
         return batch
 

@@ -25,18 +25,23 @@ def find(index: Array, table: Array, key: U) -> int:
 
 
 @Kernel
-def _enter(index: Array, table: Array, first: int, stop: int) -> None:
+def _enter(index: Array, table: Array, first: int, stop: int) -> bool:
+    """Each row of `table` starts with its key, so that one kernel serves any kind of record."""
     for row in range(first, stop):
         key = table[row, 0]
         slot = (key >> U(8)) & U(len(index) - 1)
         while index[slot] != ABSENT:
+            if table[index[slot], 0] == key:
+                return False
             slot = (slot + U(1)) & U(len(index) - 1)
         index[slot] = row
+    return True
 
 
 def enter(index: Array, table: Array, first: int, stop: int) -> None:
-    """Index the rows from `first` to `stop`, whose keys are all new."""
-    _enter.call(index, table.view(U).reshape(len(table), -1), first, stop)
+    """Index the rows from `first` to `stop`."""
+    if first < stop and not _enter.call(index, table.view(U).reshape(len(table), -1), first, stop):
+        raise ValueError("a key is repeated")
 
 
 def build_index(table: Array, size: int) -> Array:

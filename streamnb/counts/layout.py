@@ -4,47 +4,69 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from streamnb.inputs.batch import Array, Struct
 from streamnb.jit.compiling import inlined
+from streamnb.jit.records import record
 
 KINDS = ("categorical", "numeric", "text")
-CATEGORICAL, NUMERIC, PROSE = range(3)
+CATEGORICAL, NUMERIC, TEXT = range(3)
 POOL = 0
-"""In models of counts, the one feature that holds every token."""
+"""In models of token counts, the one feature that holds every token."""
 DERIVED = -4
-"""The `tag` of a value that a model made up, such as a bin. It has no spelling, and is hidden."""
+"""The `tag` of a value that a model made up, such as a bin. It has no bytes, and is hidden."""
 
-# Planes of `by_feature`. Every model keeps WEIGHT; other planes are the model's own.
+# The planes of `by_feature` that every model keeps. Any others are the model's own.
 WEIGHT, MEAN, VARIANCE = range(3)
 MOMENTS = ("weight", "mean", "variance")
 
-SIZES = ("n_classes", "n_features", "n_values", "n_spelled", "n_learnt")
-STATE = np.dtype(
-    [(size, "i8") for size in (*SIZES, "max_values", "extra_planes")]
-    + [(name, "f8") for name in ("alpha", "prior_alpha", "var_floor", "threshold", "fade_rate")]
-    + [("lowest_count", "f8"), ("magnitude", "f8")]
-    + [(flag, "?") for flag in ("balanced", "mute_identifiers", "pooled", "uniform_prior")],
-    align=True,
+STATE = record(
+    # How much of each array is in use.
+    n_classes="i8",
+    n_features="i8",
+    n_values="i8",
+    n_bytes="i8",
+    n_learnt="i8",
+    # Settings.
+    max_values="i8",
+    value_planes="i8",
+    alpha="f8",
+    prior_alpha="f8",
+    var_floor="f8",
+    decay_rate="f8",
+    lowest_count="f8",
+    magnitude="f8",
+    balanced="?",
+    mute_identifiers="?",
+    pooled="?",
 )
-FEATURE = np.dtype(
-    [("key", "<u8")]
-    + [(count, "<i8") for count in ("stamp", "arrivals", "distinct", "evicted")]
-    + [(moment, "<f8") for moment in MOMENTS]
-    + [("kind", "<i4"), ("declared", "<i4")]
+FEATURE = record(
+    key="<u8",
+    stamp="<i8",  # `n_learnt` when its totals were last decayed
+    arrivals="<i8",  # values learnt, whatever their weights
+    distinct="<i8",  # its rows in `values`
+    evicted="<i8",
+    weight="<f8",  # with `mean` and `variance`: a number's moments over all classes
+    mean="<f8",
+    variance="<f8",
+    kind="<i4",
+    declared="<i4",
 )
-VALUE = np.dtype(
-    [
-        *[("key", "<u8"), ("stamp", "<i8"), ("feature", "<i4"), ("start", "<u4"), ("size", "<u4")],
-        *[("tag", "<i2"), ("as_text", "<i2")],
-    ]
+VALUE = record(
+    key="<u8",
+    stamp="<i8",  # `n_learnt` when its counts were last decayed
+    feature="<i4",
+    start="<u4",  # with `size`: its place in `value_bytes`
+    size="<u4",
+    tag="<i2",
+    as_text="<i2",
 )
 
 
 class Counts(NamedTuple):
+    """A plane is one number for each class. Plane 0 holds plain counts in every model."""
+
     state: Array
-    """One record of sizes and settings."""
+    """One STATE record."""
     by_class: Array
     """[plane, class]"""
     features: Array
@@ -56,15 +78,15 @@ class Counts(NamedTuple):
     value_index: Array
     by_value: Array
     """[value, plane, class]"""
-    spellings: Array
+    value_bytes: Array
     own: Array
-    """[row, column], for the model's own use: some rows for the whole, then one a feature."""
+    """[row, column], for the model's own use: a fixed number of rows, then one a feature."""
 
 
 @inlined
-def fade(state: Struct, stamp: int) -> float:
-    """What is left of a count last touched at `stamp`. Fading on access costs nothing to store."""
-    return math.exp(state.fade_rate * (stamp - state.n_learnt)) if state.fade_rate else 1.0
+def decay(state: Struct, stamp: int) -> float:
+    """What is left of a count last touched at `stamp`. Counts decay when read, not at each step."""
+    return math.exp(state.decay_rate * (stamp - state.n_learnt)) if state.decay_rate else 1.0
 
 
 @inlined
@@ -75,7 +97,7 @@ def is_identifier(feature: Struct) -> Any:
 
 
 @inlined
-def blend(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, Any, Any]:
+def combine_moments(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, Any, Any]:
     """The weight, mean and population variance of two samples taken together."""
     total = first[0] + second[0]
     kept, added, gap = first[0] / total, second[0] / total, second[1] - first[1]

@@ -1,9 +1,9 @@
-"""Adds one store's counts to another's."""
+"""Adds one store's counts to a draft of another."""
 
 import numpy as np
 
-from streamnb.counts.layout import KINDS, MEAN, MOMENTS, VARIANCE, WEIGHT, blend
-from streamnb.counts.store import Store, lay_end_to_end
+from streamnb.counts.layout import KINDS, MEAN, MOMENTS, VARIANCE, WEIGHT, combine_moments
+from streamnb.counts.store import Store
 from streamnb.errors import MergeError, quote
 from streamnb.inputs.batch import Array
 from streamnb.limits import Limits, over_limit
@@ -48,11 +48,11 @@ def _merge_features(store: Store, other: Store, features: Array, classes: Array)
     planes = (WEIGHT, MEAN, VARIANCE)
     at = np.ix_(features, classes)
     with np.errstate(invalid="ignore"):  # where neither has any weight
-        overall = blend(
+        overall = combine_moments(
             tuple(table[moment][features] for moment in MOMENTS),
             tuple(theirs["features"][moment] for moment in MOMENTS),
         )
-        by_class = blend(
+        by_class = combine_moments(
             tuple(by_feature[:, plane][at] for plane in planes),
             tuple(theirs["by_feature"][:, plane] for plane in planes),
         )
@@ -62,22 +62,21 @@ def _merge_features(store: Store, other: Store, features: Array, classes: Array)
 
 
 def _merge_values(store: Store, other: Store, features: Array, classes: Array) -> None:
-    theirs, size, spelled = other.used(), store.state["n_values"], store.state["n_spelled"]
+    theirs, size, n_bytes = other.used(), store.state["n_values"], store.state["n_bytes"]
     keys = store.used()["values"]["key"]
     _, ours_at, theirs_at = np.intersect1d(keys, theirs["values"]["key"], True, True)
     is_new = np.ones(len(theirs["values"]), np.bool_)
     is_new[theirs_at] = False
     new = theirs["values"][is_new]
     new["feature"] = features[new["feature"]]
-    spellings = theirs["spellings"][np.repeat(is_new, theirs["values"]["size"])]
+    encoded = theirs["value_bytes"][np.repeat(is_new, theirs["values"]["size"])]
     rows = np.empty(len(is_new), np.intp)
     rows[theirs_at], rows[is_new] = ours_at, size + np.arange(len(new))
 
-    store.reserve(values=size + len(new), spelled=spelled + len(spellings))
-    store.state["n_values"], store.state["n_spelled"] = size + len(new), spelled + len(spellings)
+    store.reserve(values=size + len(new), n_bytes=n_bytes + len(encoded))
+    store.state["n_values"], store.state["n_bytes"] = size + len(new), n_bytes + len(encoded)
     ours = store.used()
-    ours["values"][size:], ours["spellings"][spelled:] = new, spellings
+    ours["values"][size:], ours["value_bytes"][n_bytes:] = new, encoded
     ours["by_value"][:, 0][np.ix_(rows, classes)] += theirs["by_value"][:, 0]
     ours["features"]["distinct"] += np.bincount(new["feature"], minlength=len(ours["features"]))
-    lay_end_to_end(ours["values"])
     store.index_values()

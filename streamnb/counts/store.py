@@ -1,21 +1,24 @@
-"""The owner of a model's arrays: it grows them, and copies them out and in."""
+"""The owner of a model's arrays.
 
+An interrupt may come between any two lines of Python. So a store in use only ever grows, by steps
+that `drop_unlearnt` can take back, and any other change is made to a `draft` that then replaces it.
+"""
+
+import copy
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from streamnb.counts.index import build_index, enter
-from streamnb.counts.layout import CATEGORICAL, FEATURE, KINDS, PROSE, SIZES, STATE, VALUE, Counts
-from streamnb.counts.terms import key_spellings
-from streamnb.inputs.batch import Array, as_text, read_spelling
-from streamnb.inputs.hashing import PADDING
+from streamnb.counts.layout import CATEGORICAL, FEATURE, STATE, TEXT, VALUE, Counts
+from streamnb.inputs.batch import Array, as_text, decode_value
 
-_PADDING = np.zeros(PADDING, np.uint8)
+T = TypeVar("T")
 
 
-class Planes(NamedTuple):
-    """How many numbers a model keeps for each class: in all, per value and per feature."""
+class Layout(NamedTuple):
+    """How many planes a model keeps in each array of `Counts`, and the shape of its own array."""
 
     by_class: int = 1
     by_value: int = 1
@@ -23,84 +26,98 @@ class Planes(NamedTuple):
     own_rows: int = 0
     """Rows of `Counts.own` before those of the features."""
     own_columns: int = 0
-    recent: Callable[["Store"], Array] | None = None
-    """Each value's weight by now, in a model that fades planes of its own by the values' stamps."""
+    recent_counts: Callable[["Store"], Array] | None = None
+    """Each value's count by now, in a model that uses the values' stamps for a decay of its own."""
+
+    def shapes(self, classes: int, features: int, values: int, n_bytes: int) -> dict[str, Any]:
+        return {
+            "by_class": (self.by_class, classes),
+            "features": (features,),
+            "by_feature": (features, self.by_feature(features), classes),
+            "values": (values,),
+            "by_value": (values, self.by_value, classes),
+            "value_bytes": (n_bytes,),
+            "own": (self.own_rows + features, self.own_columns),
+        }
+
+
+DTYPES = {"features": FEATURE, "values": VALUE, "value_bytes": np.dtype(np.uint8)}
+"""Those of the arrays that don't hold floats."""
 
 
 class Store:
-    def __init__(self, planes: Planes, settings: dict[str, Any]) -> None:
-        self.planes = planes
+    def __init__(self, layout: Layout, settings: dict[str, Any]) -> None:
+        """The `settings` that are fields of STATE are copied there, for kernels to read."""
+        self.layout, self.settings = layout, settings
         self.class_index: dict[Hashable, int] = {}
         self.names: dict[Hashable, int] = {}
         """The index of each feature."""
         self.has_text = False
         self._ranked: list[Hashable] = []
+        self._cache: dict[str, tuple[object, object]] = {}
         state = np.zeros(1, STATE)
-        for name, setting in settings.items():
-            state[name] = setting
+        state["value_planes"] = layout.by_value
+        for name in settings.keys() & STATE.names:  # type: ignore[operator]
+            state[name] = settings[name]
         self.state = state[0]
-        features, values = np.zeros(4, FEATURE), np.zeros(16, VALUE)
+        shapes = layout.shapes(classes=2, features=4, values=16, n_bytes=256)
+        arrays = {name: np.zeros(shape, DTYPES.get(name, float)) for name, shape in shapes.items()}
         self.counts = Counts(
             state,
-            np.zeros((planes.by_class, 2)),
-            features,
-            build_index(features, 0),
-            np.zeros((4, planes.by_feature(4), 2)),
-            values,
-            build_index(values, 0),
-            np.zeros((16, planes.by_value, 2)),
-            np.zeros(256, np.uint8),
-            np.zeros((planes.own_rows + 4, planes.own_columns)),
+            feature_index=build_index(arrays["features"], 0),
+            value_index=build_index(arrays["values"], 0),
+            **arrays,
         )
         if self.state["pooled"]:
             self.add_features([None], 0, CATEGORICAL, declared=False)  # the POOL
 
+    def blank(self) -> "Store":
+        return Store(self.layout, self.settings)
+
+    def draft(self, shared: Sequence[str] = ()) -> "Store":
+        """A copy to change. The arrays named in `shared` aren't copied, so must be replaced."""
+        draft, arrays = copy.copy(self), self.counts._asdict()
+        draft.counts = Counts(**{n: a if n in shared else a.copy() for n, a in arrays.items()})
+        draft.class_index, draft.names = dict(self.class_index), dict(self.names)
+        draft.state, draft._cache = draft.counts.state[0], {}
+        return draft
+
     def used(self) -> dict[str, Array]:
         """Views of the parts of the arrays that hold something."""
-        counts = self.counts
-        classes, features, values, spelled, _ = (self.state[size] for size in SIZES)
+        sizes = (self.state[n] for n in ("n_classes", "n_features", "n_values", "n_bytes"))
         return {
-            "by_class": counts.by_class[:, :classes],
-            "features": counts.features[:features],
-            "by_feature": counts.by_feature[
-                :features, : self.planes.by_feature(features), :classes
-            ],
-            "values": counts.values[:values],
-            "by_value": counts.by_value[:values, :, :classes],
-            "spellings": counts.spellings[:spelled],
-            "own": counts.own[: self.planes.own_rows + features],
+            name: getattr(self.counts, name)[tuple(map(slice, shape))]
+            for name, shape in self.layout.shapes(*sizes).items()
         }
 
     def reserve(
-        self, classes: int = 0, features: int = 0, values: int = 0, spelled: int = 0
+        self, classes: int = 0, features: int = 0, values: int = 0, n_bytes: int = 0
     ) -> None:
         """Make room for this many in all."""
         old = self.counts
-        classes = _grown(old.by_class.shape[1], classes, 1.25)
-        features = _grown(len(old.features), features, 1.5)
-        values = _grown(len(old.values), values, 1.5)
-        feature_table = _resized(old.features, features)
-        value_table = _resized(old.values, values)
-        self.counts = old._replace(
-            by_class=_resized(old.by_class, self.planes.by_class, classes),
-            features=feature_table,
-            by_feature=_resized(
-                old.by_feature, features, self.planes.by_feature(features), classes
-            ),
-            values=value_table,
-            by_value=_resized(old.by_value, values, self.planes.by_value, classes),
-            spellings=_resized(old.spellings, _grown(len(old.spellings), spelled, 1.5)),
-            own=_resized(old.own, self.planes.own_rows + features, self.planes.own_columns),
+        shapes = self.layout.shapes(
+            _grown(old.by_class.shape[1], classes, 1.25),
+            _grown(len(old.features), features, 1.5),
+            _grown(len(old.values), values, 1.5),
+            _grown(len(old.value_bytes), n_bytes, 1.5),
         )
-        if feature_table is not old.features:
-            self._index_features()
-        if value_table is not old.values:
-            self.index_values()
+        new = {
+            name: _resized(getattr(old, name), shape)
+            for name, shape in shapes.items()
+            if getattr(old, name).shape != shape
+        }
+        if "features" in new:
+            new["feature_index"] = build_index(new["features"], self.state["n_features"])
+        if "values" in new:
+            new["value_index"] = build_index(new["values"], self.state["n_values"])
+        if new:
+            self.counts = old._replace(**new)
 
     def add_classes(self, labels: Iterable[Hashable]) -> list[int]:
         """Each label's column. A new one counts as a class once a kernel has learnt a row of it."""
         columns = [self.class_index.setdefault(label, len(self.class_index)) for label in labels]
-        self.reserve(classes=len(self.class_index))
+        if len(self.class_index) > self.counts.by_class.shape[1]:
+            self.reserve(classes=len(self.class_index))
         return columns
 
     def add_features(self, names: Sequence[Hashable], key: Any, kind: Any, declared: Any) -> None:
@@ -112,7 +129,7 @@ class Store:
         added["key"], added["kind"], added["declared"] = key, kind, declared
         self.names.update(zip(names, range(first, stop), strict=True))
         self.state["n_features"] = stop
-        self.has_text |= PROSE in added["kind"].tolist()
+        self.has_text |= TEXT in added["kind"].tolist()
         enter(self.counts.feature_index, self.counts.features, first, stop)
 
     def drop_features(self, keep: int) -> None:
@@ -120,7 +137,7 @@ class Store:
         while len(self.names) > keep:
             self.names.popitem()
         self.state["n_features"] = keep
-        self._index_features()
+        self.counts = self.counts._replace(feature_index=build_index(self.counts.features, keep))
 
     def drop_unlearnt(self, n_features: int, n_learnt: int) -> None:
         """Take back what was added for rows that were then not learnt, given the earlier sizes."""
@@ -131,81 +148,38 @@ class Store:
 
     @property
     def ranked(self) -> list[Hashable]:
-        """The classes in sorted order, which settles ties whatever order they arrived in."""
+        """The classes in sorted order, which breaks ties whatever order they arrived in."""
         if len(self._ranked) != len(self.class_index):
             self._ranked = sorted(self.class_index, key=rank)
         return self._ranked
 
+    def cached(self, name: str, compute: Callable[[], T], given: object = None) -> T:
+        """`compute()`, kept until the model next learns or `given` changes."""
+        now = self.state["n_learnt"], given
+        if name not in self._cache or self._cache[name][0] != now:
+            self._cache[name] = now, compute()
+        return cast(T, self._cache[name][1])
+
     def index_values(self) -> None:
-        index = build_index(self.counts.values, self.state["n_values"])
-        self.counts = self.counts._replace(value_index=index)
+        """Call after changing `values` in a draft. Their bytes must lie end to end."""
+        values = self.used()["values"]
+        values["start"] = np.cumsum(values["size"], dtype=np.uint32) - values["size"]
+        self.counts = self.counts._replace(value_index=build_index(self.counts.values, len(values)))
 
-    def _index_features(self) -> None:
-        index = build_index(self.counts.features, len(self.names))
-        self.counts = self.counts._replace(feature_index=index)
-
-    def faded(self, table: Array) -> Array:
+    def decay(self, table: Array) -> Array:
         """What is left, for each row of `features` or `values`, of the counts stored for it."""
         age = table["stamp"] - self.state["n_learnt"]
-        return np.exp(self.state["fade_rate"] * age)  # type: ignore[no-any-return]
+        return np.exp(self.state["decay_rate"] * age)  # type: ignore[no-any-return]
 
     def value_counts(self) -> Array:
-        """[value, class], faded up to now."""
+        """[value, class], decayed up to now."""
         used = self.used()
-        return used["by_value"][:, 0] * self.faded(used["values"])[:, np.newaxis]
+        return used["by_value"][:, 0] * self.decay(used["values"])[:, np.newaxis]
 
     def value(self, row: int) -> Hashable:
         _, _, _, start, size, tag, textual = self.counts.values[row].item()
-        value = read_spelling(tag, self.counts.spellings[start : start + size].tobytes())
+        value = decode_value(tag, self.counts.value_bytes[start : start + size].tobytes())
         return as_text(value) if textual else value
-
-    def export(self) -> dict[str, Any]:
-        """Everything learnt, as plain data that doesn't depend on spare room."""
-        used = self.used()
-        arrays = {name: array for name, array in used.items() if name != "values"}
-        # Columns compress better than records, and each value starts where the last one ends.
-        arrays |= {f"values.{column}": used["values"][column] for column in _STORED_COLUMNS}
-        arrays["values.key"] = arrays["values.key"] ^ self._usual_keys()
-        return {
-            "classes": list(self.class_index),
-            "names": list(self.names),
-            "n_learnt": int(self.state["n_learnt"]),
-            "arrays": {name: array.tobytes() for name, array in arrays.items()},
-        }
-
-    def _usual_keys(self) -> Array:
-        """Keys don't compress, so each is stored as its difference from its spelling's key."""
-        keys = np.zeros(self.state["n_values"], np.uint64)
-        key_spellings.call(self.counts, np.append(self.used()["spellings"], _PADDING), keys)
-        return keys
-
-    def restore(self, exported: dict[str, Any]) -> None:
-        """Fill an empty store. Kernels trust their indices, so whatever is out of shape raises."""
-        arrays = exported["arrays"]
-        self.class_index = {label: index for index, label in enumerate(exported["classes"])}
-        names = {name: index for index, name in enumerate(exported["names"])}
-        n_values = len(arrays["values.key"]) // VALUE["key"].itemsize
-        sizes = (len(self.class_index), len(names), n_values, len(arrays["spellings"]))
-        self.reserve(*sizes)
-        self.names = names
-        for size, count in zip(SIZES, (*sizes, exported["n_learnt"]), strict=True):
-            self.state[size] = count
-        used = self.used()
-        values = used.pop("values")
-        used |= {f"values.{column}": values[column] for column in _STORED_COLUMNS}
-        for name, array in used.items():
-            array[...] = np.frombuffer(arrays[name], array.dtype).reshape(array.shape)
-        lay_end_to_end(values)
-        if not (
-            values["size"].sum() == len(used["spellings"])
-            and ((values["feature"] >= 0) & (values["feature"] < len(names))).all()
-            and np.isin(used["features"]["kind"], range(len(KINDS))).all()
-        ):
-            raise ValueError("its tables contradict each other")
-        values["key"] ^= self._usual_keys()
-        self.has_text = PROSE in used["features"]["kind"]
-        self._index_features()
-        self.index_values()
 
 
 def rank(label: Hashable) -> tuple[bool, Any, str]:
@@ -214,20 +188,11 @@ def rank(label: Hashable) -> tuple[bool, Any, str]:
     return not is_number, label if is_number else str(label), type(label).__name__
 
 
-_STORED_COLUMNS = ("key", "stamp", "feature", "size", "tag", "as_text")
-
-
-def lay_end_to_end(values: Array) -> None:
-    values["start"] = np.cumsum(values["size"], dtype=np.uint32) - values["size"]
-
-
 def _grown(capacity: int, needed: int, factor: float) -> int:
     return capacity if needed <= capacity else max(int(needed), int(capacity * factor))
 
 
-def _resized(array: Array, *shape: int) -> Array:
-    if array.shape == shape:
-        return array
+def _resized(array: Array, shape: tuple[int, ...]) -> Array:
     larger = np.zeros(shape, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger

@@ -14,11 +14,15 @@ def telling_values(store: Store, most: int = 5) -> dict[str, list[str]]:
     used, names = store.used(), list(store.names)
     features, owners = used["features"], used["values"]["feature"]
     counts = store.value_counts()
-    totals = used["by_feature"][:, WEIGHT] * store.faded(features)[:, np.newaxis]
+    totals = used["by_feature"][:, WEIGHT] * store.decay(features)[:, np.newaxis]
     shown = ~(is_identifier(features)[owners] | (features["kind"][owners] == NUMERIC))
     shown &= used["values"]["size"] > 0
     numbers = np.flatnonzero((features["kind"] == NUMERIC) & (features["variance"] > 0))
-    all_counts, all_totals, room = counts.sum(axis=1), totals.sum(axis=1), features["distinct"] + 1
+    all_counts, all_totals, n_values = (
+        counts.sum(axis=1),
+        totals.sum(axis=1),
+        features["distinct"] + 1,
+    )
 
     def title(row: int) -> str:
         value, owner = str(store.value(row))[:_LONGEST], owners[row]
@@ -28,8 +32,8 @@ def telling_values(store: Store, most: int = 5) -> dict[str, list[str]]:
     telling = {}
     for label, column in store.class_index.items():
         own, total = counts[:, column], totals[:, column]
-        inside = (own + 1) / (total + room)[owners]
-        outside = (all_counts - own + 1) / (all_totals - total + room)[owners]
+        inside = (own + 1) / (total + n_values)[owners]
+        outside = (all_counts - own + 1) / (all_totals - total + n_values)[owners]
         gains = np.where(shown & (own > 0), inside * np.log(inside / outside), 0)
         gaps = used["by_feature"][numbers, MEAN, column] - features["mean"][numbers]
         # The class's distance from all the data, scaled up to its distance from the others.

@@ -1,29 +1,51 @@
 """Turns a row's cells into terms, the units of evidence, and enters new values in the store."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamnb.counts.index import ABSENT, find, slot_of
-from streamnb.counts.layout import DERIVED, NUMERIC, POOL, PROSE, Counts
+from streamnb.counts.layout import DERIVED, NUMERIC, POOL, TEXT, Counts
 from streamnb.inputs import hashing, tokens
-from streamnb.inputs.batch import BOOLEAN, TEXT, Array, Batch, Struct
+from streamnb.inputs.batch import BOOLEAN, STRING, Array, Batch, Struct
 from streamnb.inputs.hashing import TEXT_BIT, U
 from streamnb.inputs.unpacking import copy_bytes
 from streamnb.jit.compiling import Kernel, inlined
+from streamnb.jit.records import record
 
 NUMBER = -2
 """The `value` of a term that is a number. Any other term has a row in `values`, or is ABSENT."""
 
-TERM = np.dtype(
-    [("key", "u8"), ("amount", "f8"), ("share", "f8"), ("cell", "i8"), ("start", "i8")]
-    + [(name, "i4") for name in ("feature", "value", "size", "tag")]
-    + [("source", "i8")]  # for the model's own use
+TERM = record(
+    key="u8",
+    amount="f8",  # the number, or how many times the value occurs
+    share="f8",  # its part of the log-odds, when explaining
+    cell="i8",
+    start="i8",  # with `size` and `tag`: its bytes in `Scratch.text`
+    feature="i4",
+    value="i4",
+    size="i4",
+    tag="i4",
+    source="i8",  # for the model's own use
 )
-CURSOR = np.dtype(
-    [(name, "i8") for name in ("term", "text", "new_values", "new_bytes", "winner", "rival")]
-    + [(name, "i8") for name in ("row", "scored_from", "stop", "wanted", "explaining", "favoured")]
+CURSOR = record(
+    # The rows to run, the first of them to answer, and what to answer with.
+    row="i8",
+    stop="i8",
+    scored_from="i8",
+    wanted="i8",
+    # How much of the scratch is in use, and what the row in hand would add to the store.
+    term="i8",
+    text="i8",
+    new_values="i8",
+    new_bytes="i8",
+    # While explaining, `winner` and `rival` are the classes compared. Otherwise `rival` is -1.
+    explaining="i8",
+    favoured="i8",
+    prior_term="i8",
+    winner="i8",
+    rival="i8",
 )
 
 
@@ -33,11 +55,12 @@ class Scratch(NamedTuple):
     cursor: Array
     terms: Array
     text: Array
-    """The spellings of the terms that are new or explained."""
+    """The bytes of the terms that are new or explained."""
     folds: Array
-    tally: Array
-    work: Array
-    """For the model's own use."""
+    """The tokeniser's table."""
+    scores: Array
+    work: Any
+    """What `ModelSpec.workspace` made."""
 
 
 @inlined
@@ -54,10 +77,10 @@ def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
         return False
     for index in range(row.start, row.stop):
         cell = U(index)
-        word, number = batch.word[cell], batch.number[cell]
-        feature = batch.atoms[U(batch.name[cell])].feature
+        content, number = batch.content[cell], batch.number[cell]
+        feature = batch.interned[U(batch.name[cell])].feature
         is_count = pooled and not math.isnan(number)
-        missing = word < 0 and math.isnan(number)
+        missing = content < 0 and math.isnan(number)
         if missing or (feature == ABSENT and not is_count):
             batch.unseen[cell] = not missing
         elif not is_count and counts.features[U(feature)].kind == NUMERIC:
@@ -76,26 +99,29 @@ def _gather_values(
     counts: Counts, batch: Batch, cell: int, stop: int, is_count: bool, scratch: Scratch
 ) -> bool:
     cursor, number = scratch.cursor[0], batch.number[U(cell)]
-    word = batch.name[U(cell)] if is_count else batch.word[U(cell)]
-    atom, feature = batch.atoms[U(max(word, 0))], batch.atoms[U(batch.name[U(cell)])].feature
-    size = atom.size if word >= 0 else 8
-    is_prose = not is_count and counts.features[U(feature)].kind == PROSE
-    is_prose = is_prose and word >= 0 and atom.tag == TEXT
+    content = batch.name[U(cell)] if is_count else batch.content[U(cell)]
+    string, feature = (
+        batch.interned[U(max(content, 0))],
+        batch.interned[U(batch.name[U(cell)])].feature,
+    )
+    size = string.size if content >= 0 else 8
+    is_text = not is_count and counts.features[U(feature)].kind == TEXT
+    is_text = is_text and content >= 0 and string.tag == STRING
     if cursor.text + 2 * size + hashing.PADDING > len(scratch.text):
         return False
     first, known = cursor.term, False
-    if is_prose:
+    if is_text:
         if first + size + stop - cell > len(scratch.terms):
             return False
-        _gather_tokens(batch.text, atom, scratch)
+        _gather_tokens(batch.text, string, scratch)
     else:
         term = scratch.terms[U(first)]
-        term.start, term.size, term.tag = cursor.text, size, atom.tag if word >= 0 else word
-        if word >= 0:
-            term.key = atom.key
+        term.start, term.size, term.tag = cursor.text, size, string.tag if content >= 0 else content
+        if content >= 0:
+            term.key = string.key
         else:
             term.key = (
-                hashing.boolean_key(number) if word == BOOLEAN else hashing.number_key(number)
+                hashing.boolean_key(number) if content == BOOLEAN else hashing.number_key(number)
             )
         cursor.term += 1
     for index in range(first, cursor.term):
@@ -104,12 +130,14 @@ def _gather_values(
         term.feature = POOL if counts.state[0].pooled else feature
         term.key = value_key(counts.features[U(term.feature)], term.key)
         known |= look_up(counts, term, batch.as_text, cursor)
-    if not is_prose and (cursor.explaining or not known):
-        if word >= 0:
-            copy_bytes(batch.text, atom.start, scratch.text, cursor.text, size)
+    if not is_text and (cursor.explaining or not known):
+        if content >= 0:
+            copy_bytes(batch.text, string.start, scratch.text, cursor.text, size)
         else:
             for byte in range(8):
-                scratch.text[cursor.text + byte] = np.float64(number).view(np.uint64) >> U(8 * byte)
+                scratch.text[cursor.text + byte] = np.uint8(
+                    np.float64(number).view(np.uint64) >> U(8 * byte)
+                )
         cursor.text += size
     batch.unseen[U(cell)] = cursor.term > first and not known
     return True
@@ -131,9 +159,9 @@ def look_up(counts: Counts, term: Struct, as_text: bool, cursor: Struct) -> bool
 
 
 @inlined
-def _gather_tokens(text: Array, atom: Struct, scratch: Scratch) -> None:
+def _gather_tokens(text: Array, string: Struct, scratch: Scratch) -> None:
     cursor, terms = scratch.cursor[0], scratch.terms
-    first, at, stop, end = cursor.term, atom.start, atom.start + atom.size, cursor.text
+    first, at, stop, end = cursor.term, string.start, string.start + string.size, cursor.text
     previous, after, start = tokens.BREAK, first, end
     while at < stop:
         kind, point, at = tokens.read_character(scratch.folds, text, at)
@@ -153,7 +181,7 @@ def _gather_tokens(text: Array, atom: Struct, scratch: Scratch) -> None:
     cursor.text = end
     for index in range(first, cursor.term):
         term = terms[U(index)]
-        term.tag, term.key = TEXT, hashing.text_key(scratch.text, term.start, term.size)
+        term.tag, term.key = STRING, hashing.text_key(scratch.text, term.start, term.size)
 
 
 @inlined
@@ -169,27 +197,25 @@ def enter_values(counts: Counts, terms: Array, text: Array, as_text: bool) -> No
             counts.value_index[slot] = state.n_values
             value = counts.values[state.n_values]
             value.key, value.stamp, value.feature = term.key, 0, term.feature
-            value.start, value.size, value.tag = state.n_spelled, term.size, term.tag
+            value.start, value.size, value.tag = state.n_bytes, term.size, term.tag
             value.as_text = as_text
-            copy_bytes(text, term.start, counts.spellings, state.n_spelled, term.size)
+            copy_bytes(text, term.start, counts.value_bytes, state.n_bytes, term.size)
             state.n_values += 1
-            state.n_spelled += term.size
+            state.n_bytes += term.size
             counts.features[term.feature].distinct += term.tag != DERIVED
         term.value = counts.value_index[slot]
 
 
+def enter_names(counts: Counts, batch: Batch) -> Array:
+    """Give the tokens of a batch's one row their rows in `values`, with no count."""
+    terms = np.empty(len(batch.interned), TERM)
+    text = np.empty(2 * int(batch.interned["size"].sum()) + 64, np.uint8)
+    unused = np.zeros(0, np.uint32)
+    _enter_row.call(counts, batch, Scratch(np.zeros(1, CURSOR), terms, text, unused, unused, 0))
+    return terms["value"]
+
+
 @Kernel
-def enter_row(counts: Counts, batch: Batch, scratch: Scratch) -> None:
+def _enter_row(counts: Counts, batch: Batch, scratch: Scratch) -> None:
     gather(counts, batch, batch.rows[0], scratch)
     enter_values(counts, scratch.terms[: scratch.cursor[0].term], scratch.text, batch.as_text)
-
-
-@Kernel
-def key_spellings(counts: Counts, spellings: Array, out: Array) -> None:
-    for row in range(len(out)):
-        value = counts.values[row]
-        if value.tag == TEXT:
-            key = hashing.text_key(
-                spellings, hashing.signed(value.start), hashing.signed(value.size)
-            )
-            out[row] = value_key(counts.features[value.feature], key)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from streamnb.counts.index import ABSENT, find
-from streamnb.counts.layout import CATEGORICAL, KINDS, NUMERIC, PROSE, Counts
+from streamnb.counts.layout import CATEGORICAL, KINDS, NUMERIC, TEXT, Counts
 from streamnb.counts.store import Store
 from streamnb.errors import Fault, Refuse, quote
 from streamnb.inputs import hashing
@@ -19,25 +19,25 @@ from streamnb.inputs.batch import (
     FLOAT,
     NOT_AN_OBJECT,
     REFUSED,
-    TEXT,
+    STRING,
     TOO_DEEP,
     TOO_MANY_FIELDS,
     UNLABELLED,
     Batch,
-    atom_value,
     cell_value,
+    interned_value,
 )
 from streamnb.jit.compiling import Kernel, inlined
 from streamnb.limits import LONGEST_NAME, Limits, limit_fault
 
-# Why `inspect_rows` stopped, besides a row's own fault.
+# Why `validate_rows` stopped, besides a row's own fault.
 DONE, _NEWS, _BAD_WEIGHT, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(10, 18)
 
 _BLANKS = ("", "?", "n/a", "N/A")
 
 
 @inlined
-def inspect_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[int, int, int]:
+def validate_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[int, int, int]:
     """Find each cell's feature. Stops at a row that needs Python: returns why, the row and cell."""
     state = counts.state[0]
     for index in range(first, stop):
@@ -50,7 +50,7 @@ def inspect_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[i
             row.label = UNLABELLED
         learning, has_news = row.label != UNLABELLED, row.label <= FIRST_NEW
         for cell in range(row.start, row.stop):
-            verdict = _inspect_cell(counts, batch, hashing.U(cell), learning)
+            verdict = _validate_cell(counts, batch, hashing.U(cell), learning)
             if verdict == _NEWS:
                 has_news |= learning
             elif verdict != DONE:
@@ -61,33 +61,37 @@ def inspect_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[i
 
 
 @inlined
-def _inspect_cell(counts: Counts, batch: Batch, cell: hashing.U, learning: bool) -> int:
-    state, word, number = counts.state[0], batch.word[cell], batch.number[cell]
+def _validate_cell(counts: Counts, batch: Batch, cell: hashing.U, learning: bool) -> int:
+    state, content, number = counts.state[0], batch.content[cell], batch.number[cell]
     if math.isinf(number):
         return _INFINITE
-    if word < 0 and math.isnan(number):
+    if content < 0 and math.isnan(number):
         return DONE
     if state.pooled and not math.isnan(number):
         too_large = abs(number) > state.magnitude
         return _TOO_LARGE if too_large else _NEGATIVE if number < state.lowest_count else DONE
-    name = batch.atoms[hashing.U(batch.name[cell])]
+    name = batch.interned[hashing.U(batch.name[cell])]
     if name.feature == ABSENT:
         name.feature = find(counts.feature_index, counts.features, name.key)
         if name.feature == ABSENT:
             return _NEWS
     feature = counts.features[hashing.U(name.feature)]
-    is_text = word >= 0 and batch.atoms[word].tag == TEXT
+    is_text = content >= 0 and batch.interned[content].tag == STRING
     if feature.kind == NUMERIC:
         if is_text and batch.as_text:
-            atom = batch.atoms[word]
-            number = batch.number[cell] = hashing.read_numeral(batch.text, atom.start, atom.size)[0]
-        if not math.isfinite(number) or (word == BOOLEAN and not feature.declared):
+            string = batch.interned[content]
+            number = batch.number[cell] = hashing.read_numeral(
+                batch.text, string.start, string.size
+            )[0]
+        if not math.isfinite(number) or (content == BOOLEAN and not feature.declared):
             return _NOT_A_NUMBER
         return _TOO_LARGE if learning and abs(number) > state.magnitude else DONE
-    return _NOT_TEXT if feature.kind == PROSE and not (is_text or batch.as_text) else DONE
+    return _NOT_TEXT if feature.kind == TEXT and not (is_text or batch.as_text) else DONE
 
 
-_inspect_rows = Kernel(lambda counts, batch, first, stop: inspect_rows(counts, batch, first, stop))
+_validate_rows = Kernel(
+    lambda counts, batch, first, stop: validate_rows(counts, batch, first, stop)
+)
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class Schema:
 
 
 @dataclass
-class Admission:
+class Validator:
     """Admits one batch, adding the features and classes that its labelled rows bring."""
 
     store: Store
@@ -120,10 +124,10 @@ class Admission:
     lenient: bool = False
     """Whether a refused field counts as missing, where otherwise its row is refused."""
 
-    def admit(self, first: int, stop: int) -> None:
+    def validate(self, first: int, stop: int) -> None:
         batch, row, started, n_features = self.batch, first, -1, 0
         while row < stop:
-            verdict, row, cell = _inspect_rows.call(self.store.counts, self.batch, row, stop)
+            verdict, row, cell = _validate_rows.call(self.store.counts, self.batch, row, stop)
             if verdict == DONE:
                 return
             if row != started:
@@ -134,12 +138,12 @@ class Admission:
             if not reason:
                 continue
             if cell >= 0 and self._is_blank(cell):
-                batch.word[cell] = FLOAT
+                batch.content[cell] = FLOAT
                 continue
             if cell >= 0:
-                reason = reason._replace(field=atom_value(batch, batch.name[cell]))
+                reason = reason._replace(field=interned_value(batch, batch.name[cell]))
             if self.lenient and cell >= 0:
-                self.batch.word[cell], self.batch.number[cell] = FLOAT, math.nan
+                self.batch.content[cell], self.batch.number[cell] = FLOAT, math.nan
                 self.refuse(row, reason)
                 continue
             self._take_back(n_features)
@@ -154,7 +158,7 @@ class Admission:
     def _take_back(self, n_features: int) -> None:
         if len(self.store.names) > n_features:
             self.store.drop_features(n_features)
-            features = self.batch.atoms["feature"]
+            features = self.batch.interned["feature"]
             features[features >= n_features] = ABSENT
 
     def _add_news(self, row: int) -> tuple[Fault | None, int]:
@@ -162,8 +166,8 @@ class Admission:
         batch, store = self.batch, self.store
         start, stop, _, label, _ = batch.rows[row].item()
         numbered = ~np.isnan(batch.number[start:stop])
-        present = ~numbered & (batch.word[start:stop] >= 0) | numbered & ~store.state["pooled"]
-        unknown = present & (batch.atoms["feature"][batch.name[start:stop]] == ABSENT)
+        present = ~numbered & (batch.content[start:stop] >= 0) | numbered & ~store.state["pooled"]
+        unknown = present & (batch.interned["feature"][batch.name[start:stop]] == ABSENT)
         for cell in (start + np.flatnonzero(unknown)).tolist():
             if reason := self._add_feature(cell):
                 return reason, cell
@@ -171,23 +175,23 @@ class Admission:
 
     def _add_feature(self, cell: int) -> Fault | None:
         batch, store, schema = self.batch, self.store, self.schema
-        name, atom = atom_value(batch, batch.name[cell]), batch.atoms[batch.name[cell]]
+        name, string = interned_value(batch, batch.name[cell]), batch.interned[batch.name[cell]]
         if name in store.names:  # a bag's second value, or 1.0 for the name 1
-            atom["feature"] = store.names[name]
+            string["feature"] = store.names[name]
             return None
-        if atom["size"] > LONGEST_NAME:
+        if string["size"] > LONGEST_NAME:
             return Fault("bad_name", f"its name is over {LONGEST_NAME} bytes")
         if len(store.names) >= schema.limits.features:
             return limit_fault(schema.limits, "features", "one more feature")
         kind = schema.declared_kind(name)
         if kind is None:
-            kind = PROSE if store.state["pooled"] and batch.as_text else schema.fixed_kind
+            kind = TEXT if store.state["pooled"] and batch.as_text else schema.fixed_kind
         if kind is None and self._is_blank(cell):
             return Fault("blank", "it can't settle a kind")
-        is_number = batch.word[cell] != BOOLEAN and not math.isnan(batch.number[cell])
+        is_number = batch.content[cell] != BOOLEAN and not math.isnan(batch.number[cell])
         inferred = NUMERIC if is_number else CATEGORICAL
         store.add_features(
-            [name], atom["key"], inferred if kind is None else kind, kind is not None
+            [name], string["key"], inferred if kind is None else kind, kind is not None
         )
         return None
 

@@ -1,4 +1,4 @@
-"""The counts as read-only dictionaries, faded up to now."""
+"""The counts as read-only dictionaries, decayed up to now."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -77,7 +77,7 @@ def value_counts(store: Store) -> Mapping[Hashable, Any]:
 
 def moments(store: Store) -> Mapping[Hashable, Mapping[Hashable, Moments]]:
     used = store.used()
-    left = store.faded(used["features"])
+    left = store.decay(used["features"])
     by_name = {
         name: {
             label: Moments(weight * float(left[index]), mean, variance)

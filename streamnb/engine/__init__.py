@@ -1,1 +1,1 @@
-"""Runs batches through the counts: one compiled loop, into which each model puts its maths."""
+"""Runs batches through the counts: one compiled loop, into which each model puts its spec."""

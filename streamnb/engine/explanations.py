@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.counts.layout import PROSE
+from streamnb.counts.layout import TEXT
 from streamnb.engine.engine import Engine
-from streamnb.engine.loop import OPENING
-from streamnb.inputs.batch import Array, Batch, Struct, atom_value, read_spelling
+from streamnb.engine.loop import PRIOR_TERM
+from streamnb.inputs.batch import Array, Batch, Struct, decode_value, interned_value
 
 PRIOR = "(prior)"
 
@@ -19,7 +19,7 @@ def shares(
 ) -> list[tuple[int, dict[Hashable, float]]]:
     """Each explained row with its `most` largest shares, positive if they favour its decision."""
     terms = engine.scratch.terms[: engine.scratch.cursor[0]["term"]]
-    opens = terms["feature"] == OPENING
+    opens = terms["feature"] == PRIOR_TERM
     if not opens.any():
         return []
     rows, owners = terms["cell"][opens], np.cumsum(opens) - 1
@@ -41,13 +41,13 @@ def shares(
 
 def _is_token(engine: Engine, terms: Any) -> Any:
     store = engine.store
-    return (store.counts.features["kind"][terms["feature"]] == PROSE) | store.state["pooled"]
+    return (store.counts.features["kind"][terms["feature"]] == TEXT) | store.state["pooled"]
 
 
 def _identities(engine: Engine, batch: Batch, terms: Array) -> Array:
     """A token is known by its own key, any other term by its field's, and the prior by 0."""
-    identities, is_evidence = np.zeros(len(terms), np.uint64), terms["feature"] != OPENING
-    of_fields = batch.atoms["key"][batch.name[terms["cell"][is_evidence]]]
+    identities, is_evidence = np.zeros(len(terms), np.uint64), terms["feature"] != PRIOR_TERM
+    of_fields = batch.interned["key"][batch.name[terms["cell"][is_evidence]]]
     is_token = _is_token(engine, terms)[is_evidence]
     identities[is_evidence] = np.where(is_token, terms["key"][is_evidence], of_fields)
     return identities
@@ -72,11 +72,11 @@ def _largest(totals: Array, owners: Array, most: int | None) -> Array:
 
 
 def _title(engine: Engine, batch: Batch, term: Struct) -> Hashable:
-    if term["feature"] == OPENING:
+    if term["feature"] == PRIOR_TERM:
         return PRIOR
-    field = atom_value(batch, batch.name[term["cell"]])
+    field = interned_value(batch, batch.name[term["cell"]])
     if not _is_token(engine, term):
         return field
-    spelling = engine.scratch.text[term["start"] : term["start"] + term["size"]]
-    token = read_spelling(term["tag"], spelling.tobytes())
+    encoded = engine.scratch.text[term["start"] : term["start"] + term["size"]]
+    token = decode_value(term["tag"], encoded.tobytes())
     return token if engine.store.state["pooled"] else f"{field}:{token}"

@@ -8,12 +8,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.jit.records import record
+
 Array = NDArray[Any]
 Struct = Any
 """One element of a structured array, as kernels see it."""
 
-# How a name or value is spelled. A cell's `word` is one of the negative tags, or an atom's index.
-TEXT, PACKED, FLOAT, INTEGER, BOOLEAN = 0, 1, -1, -2, -3
+# How a name or value is encoded. A cell's `content` is one of the negative tags, or else an index
+# into `Batch.interned`, whose entry has one of the other two.
+STRING, PACKED, FLOAT, INTEGER, BOOLEAN = 0, 1, -1, -2, -3
 
 # A row's `label`, when it isn't a class. Labels that the model lacks count down from FIRST_NEW.
 UNLABELLED, FIRST_NEW = -1, -2
@@ -23,53 +26,49 @@ FINE, NOT_AN_OBJECT, TOO_DEEP, TOO_MANY_FIELDS, BAD_NESTED_NAME, REFUSED = range
 
 MOST_UNSEEN = 100
 
-ROW = np.dtype(
-    [("start", "i8"), ("stop", "i8"), ("weight", "f8"), ("label", "i4"), ("fault", "i4")]
-)
-ATOM = np.dtype(
-    [("key", "u8"), ("start", "i8"), ("size", "i4"), ("feature", "i4"), ("tag", "i8")],
-)
+ROW = record(start="i8", stop="i8", weight="f8", label="i4", fault="i4")
+INTERNED = record(key="u8", start="i8", size="i4", feature="i4", tag="i8")
 
 
 class Batch(NamedTuple):
     rows: Array
     name: Array
-    """For each cell, the atom that names its field."""
-    word: Array
+    """For each cell, the index in `interned` of its field's name."""
+    content: Array
     number: Array
-    """For each cell, its number. NaN with no atom is a missing value."""
+    """For each cell, its number. NaN with a negative `content` is a missing value."""
     unseen: Array
     """For each cell, whether scoring found its value new."""
-    atoms: Array
-    """Names and values that are spelled out in `text`."""
+    interned: Array
+    """The hash of each name and string, and where its bytes are in `text`."""
     text: Array
     as_text: bool
     """Whether a category is its text, as in JSON events, where 1 and "1" are one value."""
 
 
-def empty_batch(rows: int, cells: int, atoms: int, text: int, as_text: bool = False) -> Batch:
+def empty_batch(rows: int, cells: int, interned: int, text: int, as_text: bool = False) -> Batch:
     return Batch(
         np.zeros(rows, ROW),
         np.empty(cells, np.int32),
         np.empty(cells, np.int32),
         np.empty(cells),
         np.zeros(cells, np.bool_),
-        np.empty(atoms, ATOM),
+        np.empty(interned, INTERNED),
         np.empty(text, np.uint8),
         as_text,
     )
 
 
-def atom_value(batch: Batch, index: int) -> Hashable:
-    _, start, size, _, tag = batch.atoms[index].item()
-    return read_spelling(tag, batch.text[start : start + size].tobytes())
+def interned_value(batch: Batch, index: int) -> Hashable:
+    _, start, size, _, tag = batch.interned[index].item()
+    return decode_value(tag, batch.text[start : start + size].tobytes())
 
 
 def cell_value(batch: Batch, cell: int) -> Hashable:
-    word = batch.word[cell]
-    if word >= 0:
-        return atom_value(batch, word)
-    return read_spelling(word, batch.number[cell].tobytes())
+    content = batch.content[cell]
+    if content >= 0:
+        return interned_value(batch, content)
+    return decode_value(content, batch.number[cell].tobytes())
 
 
 def unseen_fields(batch: Batch) -> list[Sequence[str]]:
@@ -88,21 +87,26 @@ def unseen_fields(batch: Batch) -> list[Sequence[str]]:
 
 def _field_names(batch: Batch, cells: Array) -> list[str]:
     """Each distinct name is decoded once."""
-    atoms = batch.name[cells]
-    keys, which = np.unique(batch.atoms["key"][atoms], return_inverse=True)
+    interned = batch.name[cells]
+    keys, which = np.unique(batch.interned["key"][interned], return_inverse=True)
     examples = np.empty(len(keys), np.intp)
-    examples[which] = atoms
-    names = [str(atom_value(batch, atom)) for atom in examples.tolist()]
+    examples[which] = interned
+    names = [str(interned_value(batch, string)) for string in examples.tolist()]
     return list(map(names.__getitem__, which.tolist()))
 
 
-def read_spelling(tag: int, spelling: bytes) -> Hashable:
-    if tag == TEXT:
-        return spelling.decode()
-    if tag == PACKED:
-        return frozen(msgspec.msgpack.decode(spelling))
-    (number,) = struct.unpack("<d", spelling)
-    return float(number) if tag == FLOAT else int(number) if tag == INTEGER else bool(number)
+def decode_value(tag: int, encoded: bytes) -> Hashable:
+    """Kernels don't look inside a value, so bytes that decode to nothing stand for themselves."""
+    try:
+        if tag == STRING:
+            return encoded.decode(errors="replace")
+        if tag == PACKED:
+            hash(value := frozen(msgspec.msgpack.decode(encoded)))
+            return value
+        (number,) = struct.unpack("<d", encoded)
+        return float(number) if tag == FLOAT else int(number) if tag == INTEGER else bool(number)
+    except (ValueError, TypeError, OverflowError, RecursionError, struct.error):
+        return encoded
 
 
 def frozen(value: Any) -> Hashable:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence, Set, Sized
+from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, Self
 
@@ -88,6 +89,9 @@ def checked_label(label: object, may_be_missing: bool) -> Hashable | None:
 
 def checked_weights(w: Any, n_rows: int) -> Array:
     weights = np.asarray(w if type(w) is np.ndarray or not _is_column(w) else to_list(w))
+    if weights.dtype == object:
+        with suppress(TypeError, ValueError, ArithmeticError):  # the plus refuses text and None
+            weights = np.array(+weights, float)
     if weights.dtype.kind not in "fiub" or weights.shape not in ((), (n_rows,)):
         raise InputError(f"the weight must be a number, or one for each row, got {quote(w)}")
     return weights

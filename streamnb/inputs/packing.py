@@ -1,5 +1,6 @@
 """Dictionaries become MessagePack, which msgspec writes faster than Python can loop over them."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,21 +34,44 @@ def _plain(value: Any) -> object:
 pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
 
 
-def pack_event(event: object, widen: Callable[[int], object] = float) -> bytes:
+_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+
+
+def is_well_formed(packed: bytes) -> bool:
+    """It may not be, because msgspec copies the bytes of a `msgspec.Raw` as they are."""
+    try:
+        _skim(packed)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def is_event(x: object) -> bool:
+    """Whether `x` packs as an object of fields."""
+    is_record = dataclasses.is_dataclass(x) or hasattr(x, "__attrs_attrs__")
+    return is_record or isinstance(x, Mapping | msgspec.Struct)
+
+
+def pack_event(event: Any, widen: Callable[[int], object] = float) -> bytes:
     """`pack`, with errors that name the field. `widen` stands in for integers past 64 bits."""
-    if not isinstance(event, Mapping):
+    if not is_event(event) or isinstance(event, type):
         raise InputError(f"an event is a dictionary of fields, got {quote(event)}")
     try:
         try:
-            return pack(event)
+            packed = pack(event)
         except OverflowError:
-            return pack(_widened(event, widen))
+            packed = pack(_widened(event, widen))
+        if is_well_formed(packed):
+            return packed
+        cause: object = "a msgspec.Raw must hold one MessagePack value"
     except PACKING_ERRORS as error:
-        if len(event) > 1:
-            for name, value in event.items():
-                pack_event({name: value}, widen)
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
-        raise InputError(f"field {quote(next(iter(event)))}: {cause}") from None
+    if not isinstance(event, Mapping):
+        raise InputError(f"{quote(event)}: {cause}")
+    if len(event) > 1:
+        for name, value in event.items():
+            pack_event({name: value}, widen)
+    raise InputError(f"field {quote(next(iter(event)))}: {cause}")
 
 
 def _widened(value: object, widen: Callable[[int], object]) -> object:
@@ -58,16 +82,14 @@ def _widened(value: object, widen: Callable[[int], object]) -> object:
     return widen(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
-def pack_events(events: Sequence[object]) -> bytes:
+def pack_each(events: Sequence[object]) -> bytes:
+    """The slow way to `pack` a list of events, whose errors name the row and the field."""
+    packed: list[bytes] = []
     try:
-        return pack(events)
-    except PACKING_ERRORS:
-        packed: list[bytes] = []
-        try:
-            packed.extend(map(pack_event, events))
-        except InputError as error:
-            raise InputError(f"row {len(packed)}: {error}") from None
-        return as_list(packed)
+        packed.extend(map(pack_event, events))
+    except InputError as error:
+        raise InputError(f"row {len(packed)}: {error}") from None
+    return as_list(packed)
 
 
 def as_list(packed: Sequence[bytes]) -> bytes:

@@ -1,7 +1,7 @@
 """Arrays, sparse matrices and frames become a batch, and answers go back in the caller's kind."""
 
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -9,8 +9,8 @@ import numpy as np
 
 from streamnb.errors import InputError
 from streamnb.inputs.batch import BOOLEAN, FLOAT, INTEGER, ROW, UNLABELLED, Array, Batch
-from streamnb.inputs.packing import pack, pack_events
-from streamnb.inputs.unpacking import Unpacker
+from streamnb.inputs.packing import PACKING_ERRORS, is_event, pack, pack_each
+from streamnb.inputs.unpacking import MalformedError, Unpacker
 
 _TAGS = {"f": FLOAT, "i": INTEGER, "u": INTEGER, "b": BOOLEAN}
 
@@ -28,7 +28,7 @@ class Table:
         is_plain = isinstance(X, np.ndarray | list) or _is_sparse(X)
         frame = None if is_plain else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
-        self._is_events = isinstance(X, Sequence) and all(isinstance(x, Mapping) for x in X[:1])
+        self._is_events = isinstance(X, Sequence) and all(map(is_event, X[:1]))
         if not (self._frame is not None or self._is_events or _is_sparse(X)):
             if isinstance(X, np.ma.MaskedArray):
                 X = X.tolist()  # masked cells become None
@@ -37,7 +37,7 @@ class Table:
             raise InputError(f"X must have rows and columns, got the shape {X.shape}")
         if _is_sparse(X) and X.dtype.kind not in _TAGS:
             raise InputError(f"X must hold real numbers, got {X.dtype}")
-        self._X = X
+        self._X = _checked_csr(X) if _is_sparse(X) else X
         self.size: int = len(X) if self._is_events else X.shape[0]
 
     @property
@@ -66,7 +66,7 @@ class Table:
         """`zeros_matter` says whether what a sparse matrix leaves out is a value."""
         X, frame = self._X, self._frame
         if self._is_events:
-            return unpack(pack_events(list(X)), len(X))
+            return _events_batch(list(X), unpack)
         names = self.names
         if frame is not None and names and hasattr(X, "sparse"):
             if any(kind.fill_value != 0 for kind in X.dtypes):
@@ -78,13 +78,13 @@ class Table:
             X = X.toarray()
         if frame is None and (tag := _number_tag(X)) is not None:
             numbers = np.require(X, np.float64, ["C", "W", "E"])
-            return _dense_batch(_spelled(names, []), np.full(X.shape, tag, np.int32), numbers)
+            return _dense_batch(_interned(names, []), np.full(X.shape, tag, np.int32), numbers)
         columns = list(X.T) if frame is None else list(frame.iter_columns())
         if batch := _columns_batch(names, columns, X.shape[0]):
             return batch
         rows = zip(*map(to_list, columns), strict=True)
         events = [dict(zip(names, row, strict=True)) for row in rows]
-        return unpack(pack_events(events), len(events))
+        return _events_batch(events, unpack)
 
     def by_class(self, values: Array, classes: Sequence[Hashable]) -> Any:
         """A table with a column for each class."""
@@ -119,8 +119,25 @@ def to_list(column: Any) -> list[Any]:
     return column.to_list() if isinstance(column, nw.Series) else list(column)
 
 
+def _events_batch(events: list[Any], unpack: Callable[[bytes, int], Batch]) -> Batch:
+    try:
+        return unpack(pack(events), len(events))
+    except (MalformedError, *PACKING_ERRORS):
+        return unpack(pack_each(events), len(events))
+
+
 def _is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def _checked_csr(X: Any) -> Any:
+    """SciPy builds a matrix from any indices that it is given, and kernels would follow them."""
+    try:
+        if X.format in ("csr", "csc", "bsr"):
+            X.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"X is not a valid sparse matrix: {error}") from None
+    return X.tocsr()
 
 
 def _number_tag(array: Array) -> int | None:
@@ -131,13 +148,13 @@ def _number_tag(array: Array) -> int | None:
     return tag
 
 
-def _spelled(names: Sequence[Hashable], values: list[object]) -> Batch:
-    """A batch whose cells spell each name, then each value."""
+def _interned(names: Sequence[Hashable], values: list[object]) -> Batch:
+    """A batch whose cells hold each name, then each value."""
     return Unpacker(2, sys.maxsize, True)(pack([dict.fromkeys(names, 0), {"": values}]), 2)
 
 
-def spelled_names(names: Sequence[Hashable]) -> Batch:
-    """One row in which each name has the number 0, and its own atom."""
+def interned_names(names: Sequence[Hashable]) -> Batch:
+    """One row in which each name has the number 0, and its own interned string."""
     return Unpacker(1, sys.maxsize, True)(pack([dict.fromkeys(names, 0)]), 1)
 
 
@@ -148,12 +165,12 @@ def _rows(starts: Array) -> Array:
     return rows
 
 
-def _dense_batch(spelled: Batch, words: Array, numbers: Array) -> Batch:
+def _dense_batch(table: Batch, contents: Array, numbers: Array) -> Batch:
     n_rows, width = numbers.shape
-    return spelled._replace(
+    return table._replace(
         rows=_rows(np.arange(n_rows + 1) * width),
-        name=np.tile(spelled.name[:width], n_rows),
-        word=words.ravel(),
+        name=np.tile(table.name[:width], n_rows),
+        content=contents.ravel(),
         number=numbers.ravel(),
         unseen=np.empty(numbers.size, np.bool_),
     )
@@ -164,11 +181,11 @@ def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
     if len(names) > matrix.nnz:  # time follows the entries, not the vocabulary
         present, columns = np.unique(columns, return_inverse=True)
         names = [names[column] for column in present.tolist()]
-    spelled = _spelled(names, [])
-    return spelled._replace(
+    table = _interned(names, [])
+    return table._replace(
         rows=_rows(matrix.indptr),
-        name=spelled.name[columns],
-        word=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
+        name=table.name[columns],
+        content=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
         number=np.require(matrix.data, np.float64, ["C", "W"]),
         unseen=np.empty(len(columns), np.bool_),
     )
@@ -176,23 +193,23 @@ def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
 
 def _columns_batch(names: Sequence[Hashable], columns: list[Any], n_rows: int) -> Batch | None:
     """A batch from columns of numbers or of strings, or None if a column is neither."""
-    words = np.empty((len(columns), n_rows), np.int32)
+    contents = np.empty((len(columns), n_rows), np.int32)
     numbers = np.full((len(columns), n_rows), np.nan)
     distinct: list[object] = []
     coded = []
     for index, column in enumerate(columns):
         array = column if isinstance(column, np.ndarray) else _numbers_of(column)
         if array is not None and (tag := _number_tag(array)) is not None:
-            words[index], numbers[index] = tag, array
+            contents[index], numbers[index] = tag, array
         elif encoded := _dictionary_encoded(column):
             coded.append((index, len(names) + len(distinct), *encoded))
             distinct += encoded[1]
         else:
             return None
-    spelled = _spelled(names, distinct)
+    table = _interned(names, distinct)
     for index, first, codes, strings in coded:
-        words[index] = np.append(spelled.word[first : first + len(strings)], FLOAT)[codes]
-    return _dense_batch(spelled, words.T, numbers.T)
+        contents[index] = np.append(table.content[first : first + len(strings)], FLOAT)[codes]
+    return _dense_batch(table, contents.T, numbers.T)
 
 
 def _numbers_of(column: nw.Series[Any]) -> Array | None:

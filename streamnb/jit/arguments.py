@@ -4,45 +4,55 @@ Numba takes about 20 ns to convert each array that it is passed, and a model has
 are converted once, and the kernel is given the address of the result.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba import extending, types
 
-from streamnb.jit.compiling import Kernel
+from streamnb.jit.compiling import IS_INTERPRETED, Kernel
 
 _ROOM = 1024  # words, of which an array takes about ten
 
 
-class Pin(int):
+class Arguments(int):
     """The address of `content` as kernels see it. It keeps the arrays alive."""
 
     content: tuple[Any, ...]
     _memory: Any
 
 
-def pin(content: tuple[Any, ...]) -> Pin:
-    memory = np.empty(_ROOM, np.uint64)
-    pinned = Pin(memory.ctypes.data)
-    pinned.content, pinned._memory = content, memory
-    _fill.call(pinned, content)
-    return pinned
+def binder() -> Callable[[tuple[Any, ...]], Arguments]:
+    """A function that makes `Arguments` of tuples, all of which must have the same types."""
+    fill = Kernel(lambda arguments, content: _set_content(arguments, content))
+
+    def bind(content: tuple[Any, ...]) -> Arguments:
+        memory = np.empty(_ROOM, np.uint64)
+        arguments = Arguments(memory.ctypes.data)
+        arguments.content, arguments._memory = content, memory
+        if not IS_INTERPRETED:
+            fill.call(arguments, content)
+        return arguments
+
+    return bind
 
 
-class _PinType(types.Opaque):
+class _ArgumentsType(types.Opaque):
     def __init__(self, content: Any) -> None:
         self.content = content
-        super().__init__(f"pin({content})")
+        super().__init__(f"arguments({content})")
 
 
-extending.register_model(_PinType)(extending.models.OpaqueModel)
-extending.typeof_impl.register(Pin, lambda pinned, _: _PinType(numba.typeof(pinned.content)))
+extending.register_model(_ArgumentsType)(extending.models.OpaqueModel)
+extending.typeof_impl.register(
+    Arguments, lambda arguments, _: _ArgumentsType(numba.typeof(arguments.content))
+)
 
 
-@extending.unbox(_PinType)  # type: ignore[untyped-decorator]
-def _address(_: Any, pinned: Any, unboxing: Any) -> Any:
-    return extending.NativeValue(unboxing.pyapi.long_as_voidptr(pinned))
+@extending.unbox(_ArgumentsType)  # type: ignore[untyped-decorator]
+def _address(_: Any, arguments: Any, unboxing: Any) -> Any:
+    return extending.NativeValue(unboxing.pyapi.long_as_voidptr(arguments))
 
 
 def _pointer(context: Any, builder: Any, content: Any, address: Any) -> Any:
@@ -51,23 +61,24 @@ def _pointer(context: Any, builder: Any, content: Any, address: Any) -> Any:
     return builder.bitcast(address, layout.as_pointer())
 
 
-def _load(_: Any, pinned: Any) -> Any:
-    def load(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        pointer = _pointer(context, builder, pinned.content, arguments[0])
-        return context.unpack_value(builder, pinned.content, pointer)
+def _load(_: Any, arguments: Any) -> Any:
+    def load(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, arguments.content, values[0])
+        return context.unpack_value(builder, arguments.content, pointer)
 
-    return pinned.content(pinned), load
-
-
-def _store(_: Any, pinned: Any, content: Any) -> Any:
-    def store(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        pointer = _pointer(context, builder, content, arguments[0])
-        context.pack_value(builder, content, arguments[1], pointer)
-
-    return types.none(pinned, content), store
+    return arguments.content(arguments), load
 
 
-content_of: Any = extending.intrinsic(_load)
-"""A pin's content, in a kernel."""
+def _store(_: Any, arguments: Any, content: Any) -> Any:
+    def store(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, content, values[0])
+        context.pack_value(builder, content, values[1], pointer)
+
+    return types.none(arguments, content), store
+
+
+content_of: Any = (
+    (lambda arguments: arguments.content) if IS_INTERPRETED else extending.intrinsic(_load)
+)
+"""The tuple behind `Arguments`, in a kernel."""
 _set_content: Any = extending.intrinsic(_store)
-_fill = Kernel(lambda pinned, content: _set_content(pinned, content))

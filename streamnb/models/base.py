@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -12,11 +12,14 @@ from river import base
 
 from streamnb.counts import views
 from streamnb.counts.layout import KINDS
+from streamnb.counts.rebasing import rebased
+from streamnb.counts.store import Store
 from streamnb.counts.telling import telling_values
 from streamnb.counts.validation import Schema
-from streamnb.engine import explanations, many
-from streamnb.engine.engine import Answers, Engine, Job, Maths
+from streamnb.engine import explanations, tables
+from streamnb.engine.engine import Answers, Engine, Job
 from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
+from streamnb.engine.spec import ModelSpec
 from streamnb.errors import Fault, InputError, MergeError, quote
 from streamnb.inputs.batch import UNLABELLED, Batch
 from streamnb.inputs.labels import Labels, checked_label, checked_weights
@@ -25,9 +28,12 @@ from streamnb.inputs.tables import Table
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.persistence import model_file
 from streamnb.persistence.files import replacing
+from streamnb.persistence.snapshots import Snapshot, restore, snapshot
 
 Event = Mapping[Any, Any]
 Label = Any
+MODELS: dict[str, type["Model"]] = {}
+"""Each class that has a `short_name` of its own, by that name."""
 
 
 class Model(base.Classifier):
@@ -35,13 +41,18 @@ class Model(base.Classifier):
 
     short_name: ClassVar[str]
     """Its name in model files and on the command line."""
-    _maths: ClassVar[Maths]
+    spec: ClassVar[ModelSpec]
     kinds: ClassVar[tuple[str, ...]] = KINDS
-    """The kinds of feature that the model takes."""
-    _fixed_kind: ClassVar[int | None] = None
-    _flatten: ClassVar[bool] = True
+    """The kinds of feature that the model takes. If only one, every feature is of that kind."""
+    flattens: ClassVar[bool] = True
+    """When false, a tuple or dictionary in an event is one value."""
     confidence: float | None = None
     """How likely a prediction must be for an unlabelled event to be learnt. None is never."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "short_name" in vars(cls):
+            MODELS[cls.short_name] = cls
 
     def _start(
         self,
@@ -50,16 +61,19 @@ class Model(base.Classifier):
         limits: Limits | None,
         **settings: Any,
     ) -> None:
+        """End `__init__` with this. Hooks find the `settings` in `Store.settings`."""
         self.features = None if features is None else dict(features)
         self.half_life, self.limits = half_life, limits
         for name, kind in (features or {}).items():
             check_choice(f"the kind of {quote(name)} in {self}", kind, self.kinds)
         if half_life is not None:
-            settings["fade_rate"] = math.log(2) / check_range("half_life", half_life, lowest=1e-3)
+            settings["decay_rate"] = math.log(2) / check_range("half_life", half_life, lowest=1e-3)
         limits = self._fitted(limits or Limits())
         settings |= {"magnitude": limits.magnitude, "max_values": limits.values or 0}
-        schema = Schema(self.features or {}, self._fixed_kind, limits)
-        self.engine = Engine(self._maths, settings, schema, self._flatten)
+        fixed = "numeric" if settings.get("pooled") else self.kinds[0]  # a token's value is a count
+        fixed_kind = KINDS.index(fixed) if len(self.kinds) == 1 else None
+        schema = Schema(self.features or {}, fixed_kind, limits)
+        self.engine = Engine(self.spec, settings, schema, self.flattens)
 
     def _fitted(self, limits: Limits) -> Limits:
         return limits
@@ -72,7 +86,7 @@ class Model(base.Classifier):
                 packed = pack(x)  # first, since it may run the caller's code
                 if engine.one(packed, engine.store.class_index[y], float(+w)) >= 0:
                     return
-            except (KeyError, *PACKING_ERRORS):
+            except (KeyError, ValueError, ArithmeticError, *PACKING_ERRORS):
                 pass
             batch, label = self._batch_of(x), checked_label(y, self.confidence is not None)
             batch.rows["weight"] = checked_weights(w, 1)
@@ -118,35 +132,38 @@ class Model(base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn every row, or none if one is refused. `w` is one weight, or one for each row."""
-        many.learn(self.engine, Table(X), y, w, NOTHING, self.confidence)
+        tables.learn(self.engine, Table(X), y, w, NOTHING, self.confidence)
 
     def predict_proba_many(self, X: Any) -> Any:
         """A column of probabilities for each of `classes_`, in the kind of table that `X` is."""
         table = Table(X)
-        return table.by_class(*many.predict(self.engine, table, PROBABILITIES))
+        return table.by_class(*tables.predict(self.engine, table, PROBABILITIES))
 
     def predict_many(self, X: Any) -> Any:
         table = Table(X)
-        probabilities, classes = many.predict(self.engine, table, PROBABILITIES)
+        probabilities, classes = tables.predict(self.engine, table, PROBABILITIES)
         if not classes:
             return table.labels(np.zeros(len(probabilities), np.intp), [None])
         return table.labels(probabilities.argmax(axis=1), classes)
 
     def joint_log_likelihood_many(self, X: Any) -> Any:
         table = Table(X)
-        return table.by_class(*many.predict(self.engine, table, JOINT))
+        return table.by_class(*tables.predict(self.engine, table, JOINT))
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Each row's probabilities from just before it was learnt; 0 for a class not yet met."""
         table = Table(X)
-        return table.by_class(*many.learn(self.engine, table, y, w, PROBABILITIES, self.confidence))
+        return table.by_class(
+            *tables.learn(self.engine, table, y, w, PROBABILITIES, self.confidence)
+        )
 
     def merge(self, other: "Model") -> None:
         """Add what `other` has learnt, as if this model had learnt its events too."""
         _check_mergeable(self, other)
-        snapshot = other.clone(include_attributes=True)
+        with other.engine.lock:
+            theirs = other.engine.store.draft()
         with self.engine.lock:
-            self.engine.merge(snapshot.engine.store)
+            self.engine.merge(theirs)
 
     def run(self, batch: Batch, job: Job, labels: Labels | None = None) -> Answers:
         """The call beneath all the others, for code that makes its own batches."""
@@ -180,12 +197,12 @@ class Model(base.Classifier):
     @property
     def feature_counts(self) -> Mapping[Any, Any]:
         """`[feature][value][class]`; in the three models of token counts, `[token][class]`."""
-        return self.engine.kept("counts", lambda: views.value_counts(self.engine.store))
+        return self._view("counts", views.value_counts)
 
     @property
     def feature_moments(self) -> Mapping[Any, Mapping[Label, views.Moments]]:
         """`[feature][class]` is the weight, mean and population variance of a numeric feature."""
-        return self.engine.kept("moments", lambda: views.moments(self.engine.store))
+        return self._view("moments", views.moments)
 
     def describe_features(self) -> dict[Hashable, views.Feature]:
         with self.engine.lock:
@@ -208,9 +225,7 @@ class Model(base.Classifier):
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
-        with self.engine.lock:
-            learnt = self.engine.store.export()
-        return model_file.seal(self.recipe(), learnt)
+        return model_file.seal(self.recipe(), self._snapshot())
 
     def recipe(self) -> dict[str, Any]:
         """The model's name and parameters as plain data, from which a new one can be built."""
@@ -225,6 +240,29 @@ class Model(base.Classifier):
                 value = list(map(list, (value or {}).items()))
             plain[name] = value.item() if isinstance(value, np.generic) else value
         return plain
+
+    def _view(self, name: str, view: Callable[[Store], Mapping[Any, Any]]) -> Mapping[Any, Any]:
+        with self.engine.lock:
+            return self.engine.store.cached(name, lambda: view(self.engine.store))
+
+    def _snapshot(self) -> Snapshot:
+        with self.engine.lock:
+            return snapshot(self.engine.store)
+
+    def _restore(self, learnt: Snapshot) -> None:
+        """The one way into a new model for counts from elsewhere. Raises ValueError."""
+        store = self.engine.store.blank()
+        restore(store, learnt, self.schema, self.engine.spec.check)
+        self.engine.replace(store)
+
+    def _inherit(self, old: "Model", keeps: Callable[[Hashable], bool]) -> None:
+        """Take over the counts of a model that may have other parameters."""
+        if (was := old.recipe()["model"]) != (now := self.recipe()["model"]):
+            raise ValueError(f"the counts of {was} mean nothing to {now}")
+        with old.engine.lock:
+            store = rebased(old.engine.store, self.schema, keeps)
+        self._restore(snapshot(store))
+        self.engine.spec.recount(self.engine.store)
 
     def _batch_of(self, x: Event) -> Batch:
         return self.engine.read(as_list([pack_event(x)]), 1)
@@ -241,13 +279,12 @@ class Model(base.Classifier):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> Any:
-        with self.engine.lock:
-            return self.parameters(), self.engine.store.export()
+        return self.parameters(), self._snapshot()
 
     def __setstate__(self, state: Any) -> None:
         parameters, learnt = state
         self.__init__(**parameters)  # type: ignore[misc]
-        self.engine.restore(learnt)
+        self._restore(learnt)
 
     def parameters(self) -> dict[str, Any]:
         """The arguments that the model was made with."""
@@ -256,10 +293,16 @@ class Model(base.Classifier):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
+        """A new model, with what this one has learnt if `include_attributes`.
+
+        A feature that the new parameters declare as another kind then starts afresh. Counts that
+        don't fit the new limits raise ValueError.
+        """
         clone = super().clone(new_params)
-        if include_attributes:
-            with self.engine.lock:
-                clone.engine.restore(self.engine.store.export())
+        if include_attributes and clone.recipe() == self.recipe():
+            clone._restore(self._snapshot())
+        elif include_attributes:
+            clone._inherit(self, keeps=lambda _name: True)
         return clone
 
     @property
@@ -295,7 +338,7 @@ def _check_mergeable(model: Model, other: object) -> None:
         if ours[name] != theirs.get(name) and name not in ("limits", "self_train"):
             difference = f"{ours[name]!r} in one model and {theirs.get(name)!r} in the other"
             raise MergeError(f"can't merge: {name} is {difference}")
-    if model.engine.maths.merge is None or ours["half_life"] is not None:
+    if model.engine.spec.merge is None or ours["half_life"] is not None:
         cause = "a half_life" if ours.get("half_life") else "learnt weights"
         raise MergeError(
             f"can't merge models with {cause}: what they hold depends on the order of events"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 
-from streamnb.counts.layout import CATEGORICAL
+from streamnb.engine.spec import ModelSpec
 from streamnb.limits import Limits
 from streamnb.models.base import Label, Model, check_range
 from streamnb.models.naive import TEXTBOOK
@@ -23,9 +23,8 @@ class CategoricalNB(Model):
 
     short_name = "categorical"
     kinds = ("categorical",)
-    _maths = TEXTBOOK
-    _fixed_kind = CATEGORICAL
-    _flatten = False
+    spec = ModelSpec(score=TEXTBOOK.score)
+    flattens = False
 
     def __init__(
         self, alpha: float = 1.0, *, half_life: float | None = None, limits: Limits | None = None

@@ -2,38 +2,34 @@
 
 from collections.abc import Hashable, Mapping
 
-from streamnb.counts.layout import POOL, WEIGHT, Counts, fade
+from streamnb.counts.layout import POOL, WEIGHT, Counts, decay
 from streamnb.counts.terms import Scratch
-from streamnb.engine.engine import Maths
-from streamnb.engine.loop import loop_with
-from streamnb.engine.tally import credit, multiply_repeatedly
-from streamnb.inputs.batch import Array
+from streamnb.engine.spec import ModelSpec
+from streamnb.inputs.batch import Struct
 from streamnb.jit.compiling import inlined
+from streamnb.likelihoods.laplace import COUNT_MATRIX, laplace_rule
+from streamnb.likelihoods.prior import no_prior
+from streamnb.likelihoods.scores import multiply_repeatedly, naive_score
 from streamnb.models.token_counts import TokenCountModel
 
 
 @inlined
-def _no_prior(counts: Counts, scratch: Scratch) -> None:
-    pass
-
-
-@inlined
-def _rarity_elsewhere(counts: Counts, terms: Array, scratch: Scratch) -> None:
+def _rarity_elsewhere(counts: Counts, term: Struct, scratch: Scratch) -> None:
+    """The inverse of the token's likelihood in all the other classes together."""
     state, pool, totals = counts.state[0], counts.features[POOL], counts.by_feature[POOL, WEIGHT]
-    totals_left, all_totals = fade(state, pool.stamp), 0.0
+    if pool.distinct == 0:
+        return
+    row, all_counts, all_totals = max(term.value, 0), 0.0, 0.0
+    counts_left = decay(state, counts.values[row].stamp) if term.value >= 0 else 0.0
+    totals_left = decay(state, pool.stamp)
     for label in range(state.n_classes):
+        all_counts += counts.by_value[row, 0, label]
         all_totals += totals[label]
-    for index in range(len(terms) if pool.distinct else 0):
-        term = terms[index]
-        row, all_counts = max(term.value, 0), 0.0
-        left = fade(state, counts.values[row].stamp) if term.value >= 0 else 0.0
-        for label in range(state.n_classes):
-            all_counts += counts.by_value[row, 0, label]
-        for label in range(state.n_classes):
-            count = (all_counts - counts.by_value[row, 0, label]) * left + state.alpha
-            room = (all_totals - totals[label]) * totals_left + state.alpha * pool.distinct
-            multiply_repeatedly(scratch.tally, label, room / count, term.amount)
-        credit(scratch, term)
+    for label in range(state.n_classes):
+        count = (all_counts - counts.by_value[row, 0, label]) * counts_left
+        total = (all_totals - totals[label]) * totals_left
+        rarity = 1 / laplace_rule(count, total, pool.distinct, state.alpha)
+        multiply_repeatedly(scratch, label, rarity, term.amount)
 
 
 class ComplementNB(TokenCountModel):
@@ -49,9 +45,7 @@ class ComplementNB(TokenCountModel):
     """
 
     short_name = "complement"
-    _maths = Maths(
-        loop_with("complement", prior=_no_prior, evidence=_rarity_elsewhere), is_additive=True
-    )
+    spec = ModelSpec(score=naive_score(no_prior, _rarity_elsewhere), matrix=COUNT_MATRIX)
 
     @property
     def feature_totals(self) -> Mapping[Hashable, float]:

@@ -1,6 +1,5 @@
 """River's GaussianNB."""
 
-from streamnb.counts.layout import NUMERIC
 from streamnb.limits import Limits
 from streamnb.models.base import Model
 from streamnb.models.naive import TEXTBOOK, VAR_FLOOR
@@ -20,8 +19,7 @@ class GaussianNB(Model):
 
     short_name = "gaussian"
     kinds = ("numeric",)
-    _maths = TEXTBOOK
-    _fixed_kind = NUMERIC
+    spec = TEXTBOOK
 
     def __init__(self, *, half_life: float | None = None, limits: Limits | None = None) -> None:
         self._start(None, half_life, limits, var_floor=VAR_FLOOR)

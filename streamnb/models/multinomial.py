@@ -3,6 +3,8 @@
 import math
 from collections.abc import Hashable
 
+from streamnb.engine.spec import ModelSpec
+from streamnb.likelihoods.laplace import COUNT_MATRIX
 from streamnb.models.base import Label
 from streamnb.models.naive import TEXTBOOK
 from streamnb.models.token_counts import TokenCountModel
@@ -21,7 +23,7 @@ class MultinomialNB(TokenCountModel):
     """
 
     short_name = "multinomial"
-    _maths = TEXTBOOK
+    spec = ModelSpec(score=TEXTBOOK.score, matrix=COUNT_MATRIX)
     _least_alpha = 0.0
 
     def p_feature_given_class(self, f: Hashable, c: Label) -> float:

@@ -3,12 +3,28 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from streamnb.engine.engine import Maths
-from streamnb.engine.loop import loop_with
+from streamnb.counts.layout import Counts
+from streamnb.counts.terms import NUMBER, Scratch
+from streamnb.engine.spec import ModelSpec
+from streamnb.inputs.batch import Struct
+from streamnb.jit.compiling import inlined
+from streamnb.likelihoods.gaussian import GAUSSIAN_MATRIX, gaussian_likelihood
+from streamnb.likelihoods.laplace import categorical_likelihood
+from streamnb.likelihoods.prior import smoothed_prior
+from streamnb.likelihoods.scores import naive_score
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice, check_range
 
-TEXTBOOK = Maths(loop_with("textbook"), is_additive=True)
+
+@inlined
+def _likelihood(counts: Counts, term: Struct, scratch: Scratch) -> None:
+    if term.value == NUMBER:
+        gaussian_likelihood(counts, term, scratch)
+    else:
+        categorical_likelihood(counts, term, scratch)
+
+
+TEXTBOOK = ModelSpec(score=naive_score(smoothed_prior, _likelihood), matrix=GAUSSIAN_MATRIX)
 VAR_FLOOR = 1e-9
 
 
@@ -44,7 +60,7 @@ class NaiveBayes(Model):
     """
 
     short_name = "naive"
-    _maths = TEXTBOOK
+    spec = TEXTBOOK
 
     def __init__(
         self,

@@ -6,19 +6,22 @@ guess and models merge exactly. A feature that an event lacks is marginalised ou
 
 import dataclasses
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from streamnb.counts.layout import MEAN, MOMENTS, NUMERIC, VARIANCE, WEIGHT, Counts, fade
-from streamnb.counts.store import Planes, Store
+from streamnb.counts.counting import count_arrival, count_number
+from streamnb.counts.layout import MEAN, MOMENTS, VARIANCE, WEIGHT, Counts, decay
+from streamnb.counts.store import Layout, Store
 from streamnb.counts.terms import Scratch
-from streamnb.engine.engine import Maths
-from streamnb.engine.likelihoods import TINY, add_number, touch_feature
-from streamnb.engine.loop import loop_with
-from streamnb.engine.tally import LOGS, credit, multiply
+from streamnb.engine.spec import ModelSpec
 from streamnb.inputs.batch import Array
+from streamnb.inputs.hashing import signed
 from streamnb.jit.compiling import inlined
+from streamnb.jit.records import record
+from streamnb.likelihoods.gaussian import TINY
+from streamnb.likelihoods.prior import smoothed_prior, uniform_prior
+from streamnb.likelihoods.scores import add_log, end_prior, end_term, multiply
 from streamnb.limits import Limits
 from streamnb.models.base import Model, check_choice
 from streamnb.models.naive import VAR_FLOOR
@@ -31,6 +34,21 @@ _MOST_FEATURES = 300
 # A class with no more rows than features can't have a covariance of full rank. It borrows this
 # much of each feature's overall variance, divided by its rows.
 _BORROWED = 0.25
+_FACTORED = record(n_learnt="i8", fields="i8")
+
+
+class _Workspace(NamedTuple):
+    is_uniform: bool
+    factors: Array
+    """[class, cell]: a square Cholesky factor, row by row, and then the event's residuals."""
+    factored: Array
+    """One record of the model and the hash of the fields that `factors` hold good for."""
+
+
+def _workspace(store: Store) -> _Workspace:
+    size, n_classes = len(store.counts.features), store.counts.by_class.shape[1]
+    factors = np.zeros((n_classes, (size + 1) * size))
+    return _Workspace(store.settings["is_uniform"], factors, np.zeros(1, _FACTORED))
 
 
 @inlined
@@ -57,20 +75,24 @@ def _one_term_each(counts: Counts, scratch: Scratch, first: int) -> bool:
 
 
 @inlined
-def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
+def _score(counts: Counts, terms: Array, scratch: Scratch) -> None:
     """By the chain rule: each feature's density given those before it, from a Cholesky factor."""
-    state, size, work = counts.state[0], len(terms), scratch.work
-    # The factors are kept, in work[2:], for as long as the model and the fields stay the same.
+    state, size, factored = counts.state[0], len(terms), scratch.work.factored[0]
+    if scratch.work.is_uniform:
+        uniform_prior(counts, scratch)
+    else:
+        smoothed_prior(counts, scratch)
+    end_prior(counts, scratch)
     fields = varied = 0
     for index in range(size):
-        fields = (fields * 1_000_003 + terms[index].feature + 1) % 8_796_093_022_151
+        fields = (fields * 1_000_003 + signed(terms[index].feature) + 1) % 8_796_093_022_151
         varied += counts.features[terms[index].feature].variance >= TINY
-    is_kept = work[0] == state.n_learnt and work[1] == fields
-    work[0], work[1] = state.n_learnt, fields
+    is_kept = factored.n_learnt == state.n_learnt and factored.fields == fields
+    factored.n_learnt, factored.fields = state.n_learnt, fields
     for index in range(size):
         term, feature = terms[index], counts.features[terms[index].feature]
         for label in range(state.n_classes):
-            factor = work[2 + label * (size + 1) * size :]
+            factor = scratch.work.factors[label]
             row, residuals = factor[index * size :], factor[size * size :]
             if not is_kept:
                 _factor_row(counts, terms, index, label, varied, factor)
@@ -83,9 +105,9 @@ def _density(counts: Counts, terms: Array, scratch: Scratch) -> None:
                 for earlier in range(index):
                     gap -= row[earlier] * residuals[earlier]
                 residuals[index] = min(max(gap * row[index], -1e145), 1e145)
-                scratch.tally[LOGS, label] -= 0.5 * residuals[index] ** 2
-                multiply(scratch.tally, label, row[index] / math.sqrt(2 * math.pi))
-        credit(scratch, term)
+                add_log(scratch, label, -0.5 * residuals[index] ** 2)
+                multiply(scratch, label, row[index] / math.sqrt(2 * math.pi))
+        end_term(scratch, term)
 
 
 @inlined
@@ -95,7 +117,7 @@ def _factor_row(
     """One row of the factor. Its diagonal is stored inverted, as 0 for a constant feature."""
     state, size, at = counts.state[0], len(terms), terms[index].feature
     feature, row = counts.features[at], factor[index * size :]
-    rows = counts.by_feature[at, WEIGHT, label] * fade(state, feature.stamp)
+    rows = counts.by_feature[at, WEIGHT, label] * decay(state, feature.stamp)
     variance = feature.variance
     if counts.by_feature[at, WEIGHT, label] > 0:
         variance = counts.by_feature[at, VARIANCE, label] * _unbiasing(counts, at, label)
@@ -113,8 +135,8 @@ def _factor_row(
 
 @inlined
 def _unbiasing(counts: Counts, at: int, label: int) -> float:
-    """n / (n - 1), but at most 2, since weights and fading make n any number."""
-    rows = counts.by_feature[at, WEIGHT, label] * fade(counts.state[0], counts.features[at].stamp)
+    """n / (n - 1), but at most 2, since weights and decay make n any number."""
+    rows = counts.by_feature[at, WEIGHT, label] * decay(counts.state[0], counts.features[at].stamp)
     return rows / (rows - 1) if rows > 2 else 2.0
 
 
@@ -135,7 +157,7 @@ def _covariance(counts: Counts, first: int, second: int, label: int) -> float:
 
 
 @inlined
-def _blend_pair(
+def _combine_pairs(
     ours: tuple[Any, Any, Any, Any], theirs: tuple[Any, Any, Any, Any]
 ) -> tuple[Any, Any, Any, Any]:
     """The weight, two means and covariance of two samples taken together."""
@@ -151,17 +173,17 @@ def _learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: f
     state, table = counts.state[0], counts.by_feature
     for index in range(len(terms)):
         term = terms[index]
-        at, left = term.feature, fade(state, counts.features[term.feature].stamp)
-        for other in range(state.n_features if state.fade_rate else 0):
+        at, left = term.feature, decay(state, counts.features[term.feature].stamp)
+        for other in range(state.n_features if state.decay_rate else 0):
             for column in range(state.n_classes):
                 table[at, _PLANES * (other + 1) + WEIGHT, column] *= left
-        touch_feature(counts, at)
-        add_number(counts, term, label, weight)
+        count_arrival(counts, at)
+        count_number(counts, term, label, weight)
         for earlier in range(index):
             other = terms[earlier].feature
             forth, back = _PLANES * (other + 1), _PLANES * (at + 1)
             means = table[at, forth + MEAN, label], table[other, back + MEAN, label]
-            total, first, second, covariance = _blend_pair(
+            total, first, second, covariance = _combine_pairs(
                 (
                     table[at, forth + WEIGHT, label],
                     means[0],
@@ -187,14 +209,9 @@ def _merge_pairs(store: Store, other: Store, features: Array, classes: Array) ->
     table = store.counts.by_feature
     theirs = moments(other.counts.by_feature, np.arange(len(features)), np.arange(len(classes)))
     with np.errstate(invalid="ignore"):  # pairs that neither has
-        weight, mean, _, covariance = _blend_pair(moments(table, features, classes), theirs)
+        weight, mean, _, covariance = _combine_pairs(moments(table, features, classes), theirs)
     for plane, merged in enumerate((weight, mean, covariance)):
         table[np.ix_(features, _PLANES * (features + 1) + plane, classes)] = np.nan_to_num(merged)
-
-
-def _work_size(store: Store) -> int:
-    size = len(store.counts.features)
-    return int(2 + store.counts.by_class.shape[1] * (size + 1) * size)
 
 
 class NormalBayes(Model):
@@ -214,11 +231,12 @@ class NormalBayes(Model):
 
     short_name = "normal"
     kinds = ("numeric",)
-    _fixed_kind = NUMERIC
-    _maths = Maths(
-        loop_with("normal", evidence=_density, learn=_learn, derive=_one_term_each),
-        Planes(by_feature=lambda n_features: _PLANES * (n_features + 1)),
-        work_size=_work_size,
+    spec = ModelSpec(
+        score=_score,
+        learn=_learn,
+        derive=_one_term_each,
+        layout=Layout(by_feature=lambda n_features: _PLANES * (n_features + 1)),
+        workspace=_workspace,
         merge=_merge_pairs,
     )
 
@@ -231,7 +249,7 @@ class NormalBayes(Model):
     ) -> None:
         check_choice("prior", prior, ("learned", "uniform"))
         self.prior = prior
-        self._start(None, half_life, limits, var_floor=VAR_FLOOR, uniform_prior=prior == "uniform")
+        self._start(None, half_life, limits, var_floor=VAR_FLOOR, is_uniform=prior == "uniform")
 
     def _fitted(self, limits: Limits) -> Limits:
         is_default = limits.features == Limits.features

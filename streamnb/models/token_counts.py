@@ -6,7 +6,7 @@ from typing import Any
 from river.base import tags
 
 from streamnb.counts import views
-from streamnb.counts.layout import NUMERIC, POOL, WEIGHT
+from streamnb.counts.layout import POOL, WEIGHT
 from streamnb.limits import Limits
 from streamnb.models.base import Label, Model, check_range
 
@@ -18,7 +18,6 @@ class TokenCountModel(Model):
     """Each field is a token and its value a count. A text field adds its tokens to the same bag."""
 
     kinds = ("text",)
-    _fixed_kind = NUMERIC
     _least_alpha = LEAST_ALPHA
 
     def __init__(
@@ -44,7 +43,7 @@ class TokenCountModel(Model):
     def class_totals(self) -> Mapping[Label, float]:
         """How many tokens each class has had."""
         store = self.engine.store
-        left = store.faded(store.counts.features[POOL])
+        left = store.decay(store.counts.features[POOL])
         return views.by_class(store, store.counts.by_feature[POOL, WEIGHT] * left)
 
     def _more_tags(self) -> set[str]:

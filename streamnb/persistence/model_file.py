@@ -47,7 +47,7 @@ def unseal(data: bytes) -> Any:
         raise ModelFileError("the file is corrupt: it was altered, and fails its checksum")
     try:
         return msgspec.msgpack.decode(zstandard.decompress(body))
-    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+    except (zstandard.ZstdError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise ModelFileError(f"the file is corrupt: {error}") from None
 
 

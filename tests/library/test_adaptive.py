@@ -9,8 +9,8 @@ import pytest
 from streamnb import AdaptiveNB, Limits, MergeError, NaiveBayes
 from streamnb.counts.layout import DERIVED
 from streamnb.counts.telling import telling_values
-from streamnb.loading import carried_over, loads
 from streamnb.models.adaptive import layout
+from streamnb.models.loading import carried_over, loads
 from tests.support.models import assert_same_answers, assert_same_counts, stream, trained
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB, NaiveBayes
-from streamnb.inputs.batch import atom_value, cell_value
+from streamnb.inputs.batch import cell_value, interned_value
 from streamnb.inputs.packing import pack
 from streamnb.inputs.unpacking import Unpacker
 from tests.support.models import assert_same_counts, trained
@@ -248,7 +248,7 @@ def test_the_reader_finds_every_value_of_any_event(events):
     batch = Unpacker(64, 10_000, flatten=True)(pack(events), len(events))
     for event, (start, stop, *_) in zip(events, batch.rows.tolist(), strict=True):
         found = [
-            (atom_value(batch, batch.name[cell]), cell_value(batch, cell))
+            (interned_value(batch, batch.name[cell]), cell_value(batch, cell))
             for cell in range(start, stop)
         ]
         assert [(name, type(value), value) for name, value in found] == cells_of(event, None)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from river import checks
 
 from streamnb import InputError, Limits, SelfTraining, load
-from streamnb.loading import loads
+from streamnb.models.loading import loads
 from tests.support.models import (
     MERGING_MODELS,
     MIXED_MODELS,

@@ -16,7 +16,7 @@ from streamnb import (
     NaiveBayes,
     SelfTraining,
 )
-from streamnb.loading import carried_over, loads
+from streamnb.models.loading import carried_over, loads
 from tests.support.models import (
     MERGING_MODELS,
     MODELS,

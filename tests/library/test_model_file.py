@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import Limits, ModelFileError, NaiveBayes, load
-from streamnb.loading import loads
+from streamnb.models.loading import loads
 from streamnb.persistence import model_file
 from tests.support.models import flattened, stream, trained
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from streamnb.loading import MODELS
+from streamnb.models.loading import MODELS
 from tests.support.commands import write_lines
 
 ROOT = Path(__file__).parents[2]

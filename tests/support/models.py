@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pytest
 from hypothesis import strategies as st
 
-from streamnb import loading
+from streamnb.models import loading
 
 MODELS = loading.MODELS
 TOKEN_MODELS = ("multinomial", "bernoulli", "complement")

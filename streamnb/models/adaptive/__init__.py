@@ -1,5 +1,5 @@
-"""AdaptiveNB: fading counts, with weights learnt online.
+"""AdaptiveNB: decaying counts, with weights learnt online.
 
-An event's terms gain `bins` and `tuples`, and go through `scoring`, then `explaining` or
-`learning`. `layout` says where each number is kept, and `tuning` holds the constants.
+`deriving` adds a term for each number's bin and each feature cross. `scoring` scores the terms,
+and `explaining` or `learning` follows. `records` names what is kept, and `tuning` the constants.
 """

@@ -4,23 +4,25 @@ import math
 
 import numpy as np
 
-from streamnb.inputs.batch import Array
+from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.layout import FAST, LINE, MIX, SLOW, WHOLE
+from streamnb.models.adaptive.records import Mix, ValuePlanes
 
 ABOVE_SUBNORMAL = 1e-30
-"""Added to whatever fades, because subnormal numbers are slow."""
+"""Added to whatever decays, because subnormal numbers are slow."""
 
 _HALF_LIVES = [tuning.SLOW_HALF_LIFE, tuning.FAST_HALF_LIFE, tuning.LAST_HALF_LIFE]
-LEFT = 0.5 ** (np.arange(1024)[:, np.newaxis] / _HALF_LIVES)
-"""[age, half-life]: what is left of a count."""
-_SLOW_FADE = math.log(2) / tuning.SLOW_HALF_LIFE
+DECAY = 0.5 ** (np.arange(1024)[:, np.newaxis] / _HALF_LIVES)
+"""[age, half-life]: what is left of a slow, a fast and a last count."""
+_SLOW_RATE = math.log(2) / tuning.SLOW_HALF_LIFE
 # A float's top 52 bits, put under the exponent of 2**52, read as 2**52 plus those bits. Unlike
 # converting an integer, this takes only instructions that work on several classes at once.
 _SHIFT, _EXPONENT = U(12), U(0x433 << 52)
 _READING_OF_ONE, _LOG_PER_STEP = 2.0**52 + (0x3FF << 40), math.log(2) / 2**40
+
+Smoothing = tuple[float, float]
 
 
 @inlined
@@ -38,55 +40,63 @@ def clipped(number: float, most: float) -> float:
 @inlined
 def left_after(age: int) -> tuple[float, float]:
     """What is left of a slow count and of a fast one."""
-    if U(age) < U(len(LEFT)):
-        return LEFT[U(age), 0], LEFT[U(age), 1]
-    return math.exp(-_SLOW_FADE * age), 0.0
+    if U(age) < U(len(DECAY)):
+        return DECAY[U(age), 0], DECAY[U(age), 1]
+    return math.exp(-_SLOW_RATE * age), 0.0
 
 
 @inlined
-def stepped(
+def adagrad(
     learnt: float, squares: float, gradient: float, rate: float, floor: float
 ) -> tuple[float, float]:
-    """One step of AdaGrad, with a sum of squares that fades."""
+    """One step, with a sum of squares that decays."""
     squares = squares * tuning.KEEP + (gradient * gradient + ABOVE_SUBNORMAL)
-    return learnt + rate * gradient / math.sqrt(squares + floor), squares
+    return learnt + rate * gradient / np.sqrt(squares + floor), squares
 
 
 @inlined
-def step_classes(
-    planes: Array, plane: int, misses: Array, n_classes: int, times: float, rate: float
+def adagrad_by_class(
+    learnt: Array, squares: Array, residuals: Array, n_classes: int, times: float, rate: float
 ) -> None:
-    """Step each class's number in `plane`, whose gradient is `times` that class's miss."""
-    learnt, squares = planes[plane], planes[plane + 1]
+    """Step each class's number, whose gradient is `times` that class's residual."""
     for label in range(n_classes):
-        learnt[label], squares[label] = stepped(
-            learnt[label], squares[label], times * misses[label], rate, tuning.FLOOR
+        learnt[label], squares[label] = adagrad(
+            learnt[label], squares[label], times * residuals[label], rate, tuning.FLOOR
         )
 
 
 @inlined
-def mix_of(own: Array, part: int) -> float:
-    return tuning.MIX_STARTS[part - LINE] + own[WHOLE, MIX + 2 * (part - LINE)]  # type: ignore[no-any-return]
+def mix_of(whole: Struct) -> Mix:
+    start, mix = tuning.STARTING_MIX, whole.mix
+    return Mix(
+        start[0] + mix[0, 0],
+        start[1] + mix[1, 0],
+        start[2] + mix[2, 0],
+        start[3] + mix[3, 0],
+        start[4] + mix[4, 0],
+        start[5] + mix[5, 0],
+        start[6] + mix[6, 0],
+    )
 
 
 @inlined
-def totals(planes: Array, n_classes: int) -> tuple[float, float]:
-    """The slow and fast counts of all classes, as stored."""
+def smoothings(planes: ValuePlanes, age: int, n_classes: int) -> tuple[Smoothing, Smoothing, float]:
+    """How `evidence` decays and smooths a value's slow and fast counts, and its slow total."""
     slow = fast = 0.0
     for label in range(n_classes):
-        slow += planes[SLOW, label]
-        fast += planes[FAST, label]
-    return slow, fast
+        slow += planes.slow[label]
+        fast += planes.fast[label]
+    slow_left, fast_left = left_after(age)
+    return _smoothing(slow, slow_left), _smoothing(fast, fast_left), slow * slow_left
 
 
 @inlined
-def smoothing(total: float, left: float) -> tuple[float, float]:
-    """The factor and the addend with which `evidence` fades and smooths a value's counts."""
+def _smoothing(total: float, left: float) -> Smoothing:
     share = 1 / (total * left + tuning.PSEUDO_COUNTS)
     return left * share, tuning.PSEUDO_COUNTS * share
 
 
 @inlined
-def evidence(count: float, rarity: float, smooth: tuple[float, float]) -> float:
+def evidence(count: float, rarity: float, smoothing: Smoothing) -> float:
     """log P(class | value) / P(class), where `rarity` is 1 / P(class)."""
-    return rough_log(count * rarity * smooth[0] + smooth[1])
+    return rough_log(count * rarity * smoothing[0] + smoothing[1])

@@ -1,68 +1,53 @@
-"""Hands the score to the shared loop, and on its second pass shares out the log-odds."""
+"""Shares out the log-odds of the event that has just been scored."""
 
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
-from streamnb.engine.tally import LOGS
 from streamnb.inputs.batch import Array, Struct
-from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
-from streamnb.models.adaptive import layout as at
-from streamnb.models.adaptive import tuples
-from streamnb.models.adaptive.arithmetic import evidence, left_after, mix_of, smoothing, totals
-from streamnb.models.adaptive.scoring import corrections_of, line_input
+from streamnb.models.adaptive import bins, crosses
+from streamnb.models.adaptive.arithmetic import evidence, mix_of, smoothings
+from streamnb.models.adaptive.records import FIRST_FEATURE, MUTE, Workspace, planes_of, slopes_of
 
 
 @inlined
-def answer(counts: Counts, scratch: Scratch) -> None:
-    """The whole score; or when explaining, the part of it that no field gives."""
-    tally, work, own = scratch.tally, scratch.work, counts.own
-    for label in range(counts.state[0].n_classes):
-        tally[LOGS, label] = tally[at.FINAL, label]
-        if scratch.cursor[0].rival >= 0:
-            bias = mix_of(own, at.LINE) * counts.by_class[at.BIAS, label]
-            tally[LOGS, label] = work[at.STRETCH] * (tally[at.LOG_PRIOR, label] + bias)
-            for part in range(at.FAST_PRIOR, at.LAST_PRIOR + 1):
-                tally[LOGS, label] += work[at.FRESH] * mix_of(own, part) * tally[part, label]
+def explain(counts: Counts, terms: Array, scratch: Scratch) -> None:
+    """A bin has its number's cell, and so its name. A cross's members share equally."""
+    work, cursor = scratch.work, scratch.cursor[0]
+    for label, sign in ((cursor.winner, 1.0), (cursor.rival, -1.0)):
+        scratch.terms[cursor.prior_term].share += sign * _score_of_prior(work, label)
+        for index in range(len(terms)):
+            term = terms[index]
+            if term.source == MUTE:
+                continue
+            share = sign * _score_of_term(counts, term, work, label)
+            if term.source >= FIRST_FEATURE:
+                term.share += share
+                continue
+            cross = work.crosses[term.source]
+            for place in range(int(cross.arity)):
+                terms[crosses.member(cross, place, work.visits).term].share += share / cross.arity
 
 
 @inlined
-def share_out(counts: Counts, terms: Array, scratch: Scratch) -> None:
-    """A bin has its number's cell, and so its name. A tuple's members share equally."""
-    cursor, work = scratch.cursor[0], scratch.work
-    if cursor.rival < 0:
-        return
-    for index in range(len(terms)):
-        term = terms[index]
-        if term.source == at.MUTE:
-            continue
-        share = _log_odds(counts, term, scratch)
-        if term.source >= at.FIRST_FEATURE:
-            term.share += share
-            continue
-        own = counts.own[term.source]
-        for place in range(tuples.arity(own)):
-            member = terms[int(work[tuples.member(own, place, work) + U(at.TERM)])]
-            member.share += share / tuples.arity(own)
+def _score_of_prior(work: Workspace, label: int) -> float:
+    """The part of a class's final score that no field gives."""
+    mix, event, parts = mix_of(work.whole[0]), work.event[0], work.parts
+    steady = parts.log_prior[label] + mix.linear * work.classes.bias[label]
+    recent = mix.fast_prior * parts.fast_prior[label] + mix.last_prior * parts.last_prior[label]
+    return event.temperature * steady + event.freshness * recent  # type: ignore[no-any-return]
 
 
 @inlined
-def _log_odds(counts: Counts, term: Struct, scratch: Scratch) -> float:
-    state, tally, own = counts.state[0], scratch.tally, counts.own
-    winner, rival = scratch.cursor[0].winner, scratch.cursor[0].rival
-    stretch, fresh = scratch.work[at.STRETCH], scratch.work[at.FRESH]
+def _score_of_term(counts: Counts, term: Struct, work: Workspace, label: int) -> float:
+    state, mix, event = counts.state[0], mix_of(work.whole[0]), work.event[0]
     if term.value == NUMBER:
-        slopes = counts.by_feature[term.feature, at.SLOPE]
-        line = line_input(counts, term) * (slopes[winner] - slopes[rival])
-        return stretch * mix_of(own, at.LINE) * line  # type: ignore[no-any-return]
-    planes, odds = counts.by_value[term.value], 0.0
-    left = left_after(state.n_learnt - counts.values[term.value].stamp)
-    total = totals(planes, state.n_classes)
-    slow, fast = smoothing(total[0], left[0]), smoothing(total[1], left[1])
-    for label in (winner, rival):
-        old = evidence(planes[at.SLOW, label], tally[at.SLOW_RARITY, label], slow)
-        new = evidence(planes[at.FAST, label], tally[at.FAST_RARITY, label], fast)
-        steady = mix_of(own, at.COUNTS) * own[term.source, at.SLOW_WEIGHT] * old
-        steady += mix_of(own, corrections_of(term.source)) * planes[at.CORRECTION, label]
-        score = stretch * steady + fresh * own[term.source, at.FAST_WEIGHT] * new
-        odds += score if label == winner else -score
-    return odds
+        size = bins.standardised(work.scales[term.source], term.amount)
+        return event.temperature * mix.linear * size * slopes_of(counts, term.feature)[0][label]  # type: ignore[no-any-return]
+    planes, source = planes_of(counts, term.value), work.sources[term.source]
+    age = state.n_learnt - counts.values[term.value].stamp
+    slow, fast, _ = smoothings(planes, age, state.n_classes)
+    old = evidence(planes.slow[label], work.parts.slow_rarity[label], slow)
+    new = evidence(planes.fast[label], work.parts.fast_rarity[label], fast)
+    corrected = mix.corrections if term.source >= FIRST_FEATURE else mix.cross_corrections
+    steady = mix.slow_counts * source.slow_weight * old + corrected * planes.correction[label]
+    return event.temperature * steady + event.freshness * source.fast_weight * new  # type: ignore[no-any-return]

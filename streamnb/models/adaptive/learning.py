@@ -1,32 +1,38 @@
 """Learns the event that has just been scored: first the weights, by gradient, and then the counts.
 
-The line, the steady score and the final score each learn from their own misses, so that none of
-them leans on a later one.
+The linear term, the steady score and the final score each learn from their own residuals, so that
+none of them leans on a later one.
 """
 
 import math
 
+from streamnb.counts.counting import count_terms
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
-from streamnb.engine.likelihoods import count_terms
-from streamnb.engine.tally import softmax
 from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
-from streamnb.models.adaptive import bins, tuning, tuples
-from streamnb.models.adaptive import layout as at
+from streamnb.likelihoods.scores import softmax
+from streamnb.models.adaptive import bins, crosses, tuning
 from streamnb.models.adaptive.arithmetic import (
     ABOVE_SUBNORMAL,
-    LEFT,
+    DECAY,
+    adagrad,
+    adagrad_by_class,
     evidence,
     left_after,
     mix_of,
-    smoothing,
-    step_classes,
-    stepped,
-    totals,
+    smoothings,
 )
-from streamnb.models.adaptive.scoring import line_input
+from streamnb.models.adaptive.records import (
+    FIRST_FEATURE,
+    MUTE,
+    Parts,
+    Residuals,
+    Workspace,
+    planes_of,
+    slopes_of,
+)
 
 _HEAVIEST = 1e30
 """The most that an event weighs in a gradient. Trials raise it to the fourth power."""
@@ -34,159 +40,172 @@ _HEAVIEST = 1e30
 
 @inlined
 def learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: float) -> None:
-    tally, work = scratch.tally, scratch.work
-    n_classes, gathered = int(work[at.N_CLASSES]), terms[: int(work[at.N_GATHERED])]
+    work = scratch.work
+    event, classes, residuals = work.event[0], work.classes, work.residuals
+    n_classes, gathered = event.n_classes, terms[: event.n_gathered]
     if label < n_classes:  # a class's first event only counts
-        _find_misses(counts.own[at.WHOLE], tally, n_classes, label, min(weight, _HEAVIEST))
-        _step_mix(counts.own[at.WHOLE], tally, n_classes, work[at.FRESH])
-        step_classes(
-            counts.by_class, at.BIAS, tally[at.LINE_MISS], n_classes, 1.0, tuning.BIAS_RATE
+        whole, capped = work.whole[0], min(weight, _HEAVIEST)
+        _find_residuals(whole, work.parts, residuals, n_classes, label, capped)
+        _step_mix(whole, work.parts, residuals, event)
+        adagrad_by_class(
+            classes.bias, classes.bias_squares, residuals.linear, n_classes, 1.0, tuning.BIAS_RATE
         )
-        _step_terms(counts, terms, tally, work, min(weight, _HEAVIEST))
-        tuples.run_trials(counts, work, tally[at.FINAL_MISS], n_classes)
-    _count(counts, terms, label, weight)
+        _step_terms(counts, terms, work, capped)
+        crosses.run_trials(work)
+    _count(counts, terms, work, label, weight)
     count_terms(counts, gathered, scratch, label, weight)
     if counts.state[0].n_learnt % tuning.ROUND == tuning.FIRST_ROUND:
-        tuples.end_round(counts, gathered, work)
+        crosses.end_round(counts, gathered, work)
 
 
 @inlined
-def _find_misses(whole: Array, tally: Array, n_classes: int, label: int, weight: float) -> None:
-    """A miss is the truth, 1 or 0, less the probability: the gradient of the log-likelihood."""
-    line, steady, final = tally[at.LINE_MISS], tally[at.STEADY_MISS], tally[at.LIKELY]
+def _find_residuals(
+    whole: Struct, parts: Parts, residuals: Residuals, n_classes: int, label: int, weight: float
+) -> None:
+    linear, steady, final = residuals.linear, residuals.steady, residuals.probabilities
     for other in range(n_classes):
-        line[other] = tally[at.LOG_PRIOR, other] + tally[at.LINE, other]
-    softmax(line, n_classes, line)
-    softmax(tally[at.STEADY], n_classes, steady)
-    softmax(tally[at.FINAL], n_classes, final)
-    for column, likely in ((at.FINAL_ERROR, final[label]), (at.STEADY_ERROR, steady[label])):
-        whole[column] = whole[column] * tuning.KEEP + weight * (1 - likely) ** 2 + ABOVE_SUBNORMAL
-    belief = _belief(whole, line[label], n_classes)
+        linear[other] = parts.log_prior[other] + parts.linear[other]
+    softmax(linear, n_classes, linear)
+    softmax(parts.steady, n_classes, steady)
+    softmax(parts.final, n_classes, final)
+    whole.final_error = _with_error(whole.final_error, final[label], weight)
+    whole.steady_error = _with_error(whole.steady_error, steady[label], weight)
+    belief = _belief(whole, linear[label], n_classes)
     for other in range(n_classes):
         truth = 1.0 if other == label else 0.0
-        line[other] = weight * belief * (truth - line[other])
+        linear[other] = weight * belief * (truth - linear[other])
         steady[other] = weight * (truth - steady[other])
-        tally[at.FINAL_MISS, other] = weight * (truth - final[other])
+        residuals.final[other] = weight * (truth - final[other])
 
 
 @inlined
-def _belief(whole: Array, likely: float, n_classes: int) -> float:
-    """How far the line believes a label. A lone outlier is noise, but many together are drift."""
+def _with_error(errors: float, probability: float, weight: float) -> float:
+    return errors * tuning.KEEP + weight * (1 - probability) ** 2 + ABOVE_SUBNORMAL
+
+
+@inlined
+def _belief(whole: Struct, probability: float, n_classes: int) -> float:
+    """How far the linear term believes a label. A lone outlier is noise, but many are drift."""
     noise = tuning.LABEL_NOISE / n_classes
-    belief = likely * (1 + noise) / (likely + noise + ABOVE_SUBNORMAL)
-    drift = min(1.0, (tuning.DRIFT_ALARM * whole[at.OUTLIERS]) ** 2)
-    whole[at.OUTLIERS] += (
-        (1 - belief) ** 2 + ABOVE_SUBNORMAL - whole[at.OUTLIERS]
-    ) / tuning.OUTLIER_MEMORY
+    belief = probability * (1 + noise) / (probability + noise + ABOVE_SUBNORMAL)
+    drift = min(1.0, (tuning.DRIFT_ALARM * whole.outliers) ** 2)
+    whole.outliers += ((1 - belief) ** 2 + ABOVE_SUBNORMAL - whole.outliers) / tuning.OUTLIER_MEMORY
     return belief + (1 - belief) * drift
 
 
 @inlined
-def _step_mix(whole: Array, tally: Array, n_classes: int, fresh: float) -> None:
-    for part in range(at.LINE, at.LAST_PRIOR + 1):
-        is_steady, column = part < at.STEADY, at.MIX + 2 * (part - at.LINE)
-        misses, gradient = tally[at.STEADY_MISS if is_steady else at.FINAL_MISS], 0.0
-        for label in range(n_classes):
-            gradient += tally[part, label] * misses[label]
-        gradient *= 1.0 if is_steady else fresh
+def _step_mix(whole: Struct, parts: Parts, residuals: Residuals, event: Struct) -> None:
+    of_steady = parts.linear, parts.slow_counts, parts.corrections, parts.cross_corrections
+    of_final = parts.steady, parts.fast_prior, parts.last_prior
+    for index, part in enumerate(of_steady + of_final):  # in the order of `Mix`
+        is_steady, gradient = index < len(of_steady), 0.0
+        own_residuals = residuals.steady if is_steady else residuals.final
+        for label in range(event.n_classes):
+            gradient += part[label] * own_residuals[label]
+        gradient *= 1.0 if is_steady else event.freshness
         rate = tuning.STEADY_MIX_RATE if is_steady else tuning.FINAL_MIX_RATE
-        change, squares = stepped(whole[column], whole[column + 1], gradient, rate, tuning.FLOOR)
+        mix = whole.mix
+        change, mix[index, 1] = adagrad(mix[index, 0], mix[index, 1], gradient, rate, tuning.FLOOR)
         # No part of the steady score, nor that score itself, may count against its own class.
-        lowest = -tuning.MIX_STARTS[part - at.LINE] if is_steady else -1.0
-        whole[column], whole[column + 1] = max(change, lowest), squares
+        mix[index, 0] = max(change, -tuning.STARTING_MIX[index] if is_steady else -1.0)
 
 
 @inlined
-def _step_terms(counts: Counts, terms: Array, tally: Array, work: Array, weight: float) -> None:
-    n_classes = int(work[at.N_CLASSES])
-    per_feature = 1 / math.sqrt(max(work[at.N_FEATURES], 1.0))
-    correction_rate = tuning.CORRECTION_RATE / math.sqrt(max(work[at.N_VALUES], 1.0))
+def _step_terms(counts: Counts, terms: Array, work: Workspace, weight: float) -> None:
+    event, residuals = work.event[0], work.residuals
+    n_classes, per_feature = event.n_classes, 1 / math.sqrt(max(event.n_features, 1))
+    correction_rate = tuning.CORRECTION_RATE / math.sqrt(max(event.n_values, 1))
     for index in range(len(terms)):
         term = terms[index]
-        if term.source == at.MUTE:
+        if term.source == MUTE:
             continue
         if term.value == NUMBER:
-            planes, size = counts.by_feature[U(term.feature)], line_input(counts, term)
-            rate = tuning.SLOPE_RATE * per_feature
-            step_classes(planes, at.SLOPE, tally[at.LINE_MISS], n_classes, size, rate)
+            size = bins.standardised(work.scales[U(term.source)], term.amount)
+            (slopes, squares), rate = slopes_of(counts, term.feature), tuning.SLOPE_RATE
+            adagrad_by_class(slopes, squares, residuals.linear, n_classes, size, rate * per_feature)
         else:
-            _judge(counts, term, tally, work, weight)
-            planes, misses = counts.by_value[U(term.value)], tally[at.STEADY_MISS]
-            step_classes(planes, at.CORRECTION, misses, n_classes, 1.0, correction_rate)
+            _add_gradients(counts, term, work, weight)
+            _, _, corrections, squares = planes_of(counts, term.value)
+            adagrad_by_class(
+                corrections, squares, residuals.steady, n_classes, 1.0, correction_rate
+            )
     for index in range(len(terms)):
         source = terms[index].source
-        if source != at.MUTE and terms[index].value != NUMBER:
-            _step_weights(counts.own[U(source)], work[U(source * at.WORK_COLUMNS) :], per_feature)
+        if source != MUTE and terms[index].value != NUMBER:
+            _step_weights(work.sources[U(source)], work.visits[U(source)], per_feature)
 
 
 @inlined
-def _judge(counts: Counts, term: Struct, tally: Array, work: Array, weight: float) -> None:
-    """Add to the gradients of the term's source, and to a tuple's worth or a feature's repeats."""
-    planes, own = counts.by_value[U(term.value)], counts.own[U(term.source)]
-    n_classes, fresh = int(work[at.N_CLASSES]), work[at.FRESH]
+def _add_gradients(counts: Counts, term: Struct, work: Workspace, weight: float) -> None:
+    """Add to the gradients of the term's source, and to a cross's gain or a feature's repeats."""
+    planes, source = planes_of(counts, term.value), work.sources[U(term.source)]
+    event, parts, residuals, mix = work.event[0], work.parts, work.residuals, mix_of(work.whole[0])
     age = counts.state[0].n_learnt - 1 - counts.values[U(term.value)].stamp
-    left, total = left_after(age), totals(planes, n_classes)
-    slow, fast = smoothing(total[0], left[0]), smoothing(total[1], left[1])
-    old_weight = mix_of(counts.own, at.COUNTS) * own[at.SLOW_WEIGHT]
-    new_weight, corrected = fresh * own[at.FAST_WEIGHT], mix_of(counts.own, at.TUPLE_CORRECTIONS)
+    slow, fast, slow_total = smoothings(planes, age, event.n_classes)
+    old_weight = mix.slow_counts * source.slow_weight
+    new_weight, is_cross = event.freshness * source.fast_weight, term.source < FIRST_FEATURE
     slow_gradient = fast_gradient = helped = mean = square = 0.0
-    for label in range(n_classes):
-        old = evidence(planes[at.SLOW, label], tally[at.SLOW_RARITY, label], slow)
-        new = evidence(planes[at.FAST, label], tally[at.FAST_RARITY, label], fast)
-        slow_gradient += tally[at.STEADY_MISS, label] * old
-        fast_gradient += tally[at.FINAL_MISS, label] * new
-        if term.source < at.FIRST_FEATURE:
-            said = old_weight * old + new_weight * new + corrected * planes[at.CORRECTION, label]
-            helped += tally[at.FINAL_MISS, label] * said
-            mean += tally[at.LIKELY, label] * said
-            square += tally[at.LIKELY, label] * said * said
-    row = work[U(term.source * at.WORK_COLUMNS) :]
-    row[at.SLOW_GRADIENT] += slow_gradient
-    row[at.FAST_GRADIENT] += fast_gradient * fresh
-    if term.source < at.FIRST_FEATURE:  # the loss that it saved, to second order
-        own[at.WORTH] += helped + weight * (square - mean * mean) / 2
+    for label in range(event.n_classes):
+        old = evidence(planes.slow[label], parts.slow_rarity[label], slow)
+        new = evidence(planes.fast[label], parts.fast_rarity[label], fast)
+        slow_gradient += residuals.steady[label] * old
+        fast_gradient += residuals.final[label] * new
+        if is_cross:
+            corrected = mix.cross_corrections * planes.correction[label]
+            added = old_weight * old + new_weight * new + corrected
+            helped += residuals.final[label] * added
+            mean += residuals.probabilities[label] * added
+            square += residuals.probabilities[label] * added * added
+    visit = work.visits[U(term.source)]
+    visit.slow_gradient += slow_gradient
+    visit.fast_gradient += fast_gradient * event.freshness
+    if is_cross:  # the loss that it saved, to second order
+        work.crosses[U(term.source)].gain += helped + weight * (square - mean * mean) / 2
     else:
         _track_repeats(
-            own, age == 0, min(1.0, total[0] * left[0] / (work[at.TOTAL] + ABOVE_SUBNORMAL))
+            source, age == 0, min(1.0, slow_total / (event.slow_total + ABOVE_SUBNORMAL))
         )
 
 
 @inlined
-def _track_repeats(own: Array, repeated: bool, chance: float) -> None:
-    own[at.REPEATS] = own[at.REPEATS] * tuning.KEEP + (repeated + ABOVE_SUBNORMAL)
-    own[at.BY_CHANCE] = own[at.BY_CHANCE] * tuning.KEEP + chance
-    own[at.SEEN] = own[at.SEEN] * tuning.KEEP + 1
+def _track_repeats(source: Struct, repeated: bool, chance: float) -> None:
+    source.repeats = source.repeats * tuning.KEEP + (repeated + ABOVE_SUBNORMAL)
+    source.repeats_by_chance = source.repeats_by_chance * tuning.KEEP + chance
+    source.seen = source.seen * tuning.KEEP + 1
 
 
 @inlined
-def _step_weights(own: Array, row: Array, per_feature: float) -> None:
+def _step_weights(source: Struct, visit: Struct, per_feature: float) -> None:
     """One step for a source, however many terms it had: its first term uses up the gradients."""
-    for column, pending, rate in (
-        (at.SLOW_WEIGHT, at.SLOW_GRADIENT, tuning.SLOW_RATE),
-        (at.FAST_WEIGHT, at.FAST_GRADIENT, tuning.FAST_RATE),
-    ):
-        if row[pending] != 0:
-            own[column], own[column + 1] = stepped(
-                own[column], own[column + 1], row[pending], rate * per_feature, tuning.WEIGHT_FLOOR
-            )
-            row[pending] = 0.0
+    if visit.slow_gradient != 0:
+        rate = tuning.SLOW_RATE * per_feature
+        source.slow_weight, source.slow_squares = adagrad(
+            source.slow_weight, source.slow_squares, visit.slow_gradient, rate, tuning.WEIGHT_FLOOR
+        )
+    if visit.fast_gradient != 0:
+        rate = tuning.FAST_RATE * per_feature
+        source.fast_weight, source.fast_squares = adagrad(
+            source.fast_weight, source.fast_squares, visit.fast_gradient, rate, tuning.WEIGHT_FLOOR
+        )
+    visit.slow_gradient = visit.fast_gradient = 0.0
 
 
 @inlined
-def _count(counts: Counts, terms: Array, label: int, weight: float) -> None:
-    n_classes, now = counts.state[0].n_classes, counts.state[0].n_learnt
-    for plane in range(at.SLOW, at.LAST + 1):
-        for other in range(n_classes):
-            counts.by_class[plane, other] *= LEFT[1, plane - at.SLOW]
-            counts.by_class[plane, other] += weight if other == label else ABOVE_SUBNORMAL
+def _count(counts: Counts, terms: Array, work: Workspace, label: int, weight: float) -> None:
+    n_classes, now, classes = counts.state[0].n_classes, counts.state[0].n_learnt, work.classes
+    for other in range(n_classes):
+        added = weight if other == label else ABOVE_SUBNORMAL
+        classes.slow[other] = classes.slow[other] * DECAY[1, 0] + added
+        classes.fast[other] = classes.fast[other] * DECAY[1, 1] + added
+        classes.last[other] = classes.last[other] * DECAY[1, 2] + added
     for index in range(len(terms)):
         term = terms[index]
         if term.value == NUMBER:
-            bins.follow(counts.own[U(at.FIRST_FEATURE + term.feature)], term.amount)
+            bins.follow(work.scales[U(FIRST_FEATURE + term.feature)], term.amount)
             continue
-        planes, value = counts.by_value[U(term.value)], counts.values[U(term.value)]
+        planes, value = planes_of(counts, term.value), counts.values[U(term.value)]
         (slow_left, fast_left), value.stamp = left_after(now - value.stamp), now
         for other in range(n_classes):
             added = weight if other == label else ABOVE_SUBNORMAL
-            planes[at.SLOW, other] = planes[at.SLOW, other] * slow_left + added
-            planes[at.FAST, other] = planes[at.FAST, other] * fast_left + added
+            planes.slow[other] = planes.slow[other] * slow_left + added
+            planes.fast[other] = planes.fast[other] * fast_left + added

@@ -3,23 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from streamnb.counts.store import Planes, Store
-from streamnb.engine.engine import Maths
-from streamnb.engine.loop import loop_with
-from streamnb.inputs.batch import Array
+from streamnb.engine.spec import ModelSpec
 from streamnb.limits import Limits
-from streamnb.models.adaptive import layout, tuning
-from streamnb.models.adaptive.explaining import answer, share_out
+from streamnb.models.adaptive import records
+from streamnb.models.adaptive.deriving import derive
+from streamnb.models.adaptive.explaining import explain
 from streamnb.models.adaptive.learning import learn
-from streamnb.models.adaptive.scoring import derive_and_score
+from streamnb.models.adaptive.scoring import score
 from streamnb.models.base import Model
-
-
-def _slow_counts(store: Store) -> Array:
-    """Evicting by these clears out the cells of tuples and bins that are no longer in use."""
-    used = store.used()
-    left = 0.5 ** ((store.state["n_learnt"] - used["values"]["stamp"]) / tuning.SLOW_HALF_LIFE)
-    return used["by_value"][:, layout.SLOW].sum(axis=1) * left  # type: ignore[no-any-return]
 
 
 class AdaptiveNB(Model):
@@ -35,7 +26,7 @@ class AdaptiveNB(Model):
         Kinds by name or glob: "categorical", "numeric" or "text". Otherwise a feature's first
         learnt value settles it: strings and booleans are categorical, and numbers numeric.
     limits
-        What the model refuses, and how many categories, tokens, bins and tuple cells it keeps.
+        What the model refuses, and how many categories, tokens, bins and cells of crosses it keeps.
 
     Examples
     --------
@@ -50,26 +41,19 @@ class AdaptiveNB(Model):
     """
 
     short_name = "adaptive"
-    _maths = Maths(
-        loop_with(
-            "adaptive", derive=derive_and_score, prior=answer, evidence=share_out, learn=learn
-        ),
-        Planes(
-            by_class=layout.CLASS_PLANES,
-            by_value=layout.VALUE_PLANES,
-            by_feature=lambda _n_features: layout.FEATURE_PLANES,
-            own_rows=layout.FIRST_FEATURE,
-            own_columns=layout.OWN_COLUMNS,
-            recent=_slow_counts,
-        ),
-        work_size=lambda store: len(store.counts.own) * layout.WORK_COLUMNS,
+    spec = ModelSpec(
+        derive=derive,
+        score=score,
+        explain=explain,
+        learn=learn,
+        learns_from_score=True,
+        layout=records.LAYOUT,
+        workspace=records.workspace,
+        check=records.check,
         merge=None,
-        tally_rows=layout.ALL_TALLY_ROWS,
     )
 
     def __init__(
         self, features: Mapping[Any, str] | None = None, *, limits: Limits | None = None
     ) -> None:
-        self._start(
-            features, None, limits, mute_identifiers=True, extra_planes=layout.VALUE_PLANES - 1
-        )
+        self._start(features, None, limits, mute_identifiers=True)

@@ -6,7 +6,7 @@ FAST_HALF_LIFE = 16  # 8 and 32 score alike
 LAST_HALF_LIFE = 2  # for classes that come in runs
 
 KEEP = 1 - 1 / SLOW_HALF_LIFE
-"""What a running sum keeps at each step. Squared gradients fade so that no rate reaches zero."""
+"""What a running sum keeps at each step. Squared gradients decay so that no rate reaches zero."""
 PSEUDO_COUNTS = 2.0
 """Added to each value, shared out by the prior so that they favour no class."""
 
@@ -23,11 +23,11 @@ FINAL_MIX_RATE = 0.05
 FLOOR = 4.0
 WEIGHT_FLOOR = 16.0  # evidence is larger than a residual
 
-MIX_STARTS = (0.5, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0)
-"""Each part's weight before learning. Lines and tuples suit only some streams, so start at half."""
+STARTING_MIX = (0.5, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0)
+"""A `Mix` before learning. The linear term and crosses suit only some streams, so start at half."""
 
 LABEL_NOISE = 0.3
-"""The line discounts a label that it finds less likely than this share of pure chance."""
+"""The linear term discounts a label that it finds less likely than this share of pure chance."""
 OUTLIER_MEMORY = 32
 DRIFT_ALARM = 4.0
 """Once one label in this many is an outlier, that is drift, and none is discounted."""
@@ -45,10 +45,10 @@ WIDENED, NARROWED, MOVED = 3.1, 9.1, 6.1
 SAMPLE_EVERY, REVIEW_EVERY = 16, 256
 MOMENT_MEMORY = 1000.0
 MOST_SCALES, MOST_DEVIATIONS = 6.0, 4.0
-"""Where the line clips a number, before and after standardising, so outliers can't swing it."""
+"""Where the linear term clips a number, before and after standardising, against outliers."""
 LEAST_VARIANCE = 0.01
 
-# Tuples.
+# Feature crosses.
 ROUND = 257
 """Labelled events that a trial lasts. Trials are drawn from the features of a round's last event,
 so this is prime: kinds of event that take turns all get to be last."""
@@ -57,10 +57,10 @@ PROMOTE_ABOVE = 2.0
 """The z-score that wins a slot. At 3, too little is found."""
 ALSO_ABOVE = 3.0
 """The z-score that wins a slot for a trial that isn't the round's best. It is seldom chance."""
-WORTH_KEPT = 0.8
-"""How much of a tuple's worth outlasts a round."""
+GAIN_KEPT = 0.8
+"""How much of a cross's gain outlasts a round."""
 PAIR_CUTS, CUTS_FALL = 1.8, 0.6
-"""Cuts per unit of a number in a pair. Larger tuples cut less, so that their cells still fill."""
+"""Cuts per unit of a number in a pair. Larger crosses cut less, so that their cells still fill."""
 FINER = 2.0
 """Half of the pairs cut this much finer, for boundaries that curve tightly."""
 TRIAL_SIZES = (3, 2, 4, 2, 5, 2, 6, 2)

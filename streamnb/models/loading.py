@@ -1,29 +1,24 @@
 """Makes a model: from a recipe, from a file, or from another model's counts."""
 
 import os
+import pkgutil
 from collections.abc import Callable, Hashable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from streamnb.counts.rebasing import rebase
+from streamnb import models
 from streamnb.errors import ModelFileError
 from streamnb.inputs.batch import frozen
-from streamnb.limits import Limits, over_limit
-from streamnb.models.adaptive.model import AdaptiveNB
-from streamnb.models.base import Model
-from streamnb.models.bernoulli import BernoulliNB
-from streamnb.models.categorical import CategoricalNB
-from streamnb.models.complement import ComplementNB
-from streamnb.models.gaussian import GaussianNB
-from streamnb.models.multinomial import MultinomialNB
-from streamnb.models.naive import NaiveBayes
-from streamnb.models.normal import NormalBayes
+from streamnb.limits import Limits
+from streamnb.models.base import MODELS, Model
 from streamnb.models.self_training import SelfTraining
 from streamnb.persistence import model_file
 
-_KINDS: list[type[Model]] = [NaiveBayes, AdaptiveNB, NormalBayes, CategoricalNB, GaussianNB]
-_KINDS += [MultinomialNB, BernoulliNB, ComplementNB]
-MODELS = {kind.short_name: kind for kind in _KINDS}
+__all__ = ["MODELS", "build", "carried_over", "load", "loads"]
+
+for module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
+    import_module(module.name)  # a model enters itself in MODELS
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -39,8 +34,8 @@ def loads(data: bytes) -> Model:
     try:
         model, learnt = build(content["recipe"]), content["learnt"]
         learnt["classes"], learnt["names"] = frozen(learnt["classes"]), frozen(learnt["names"])
-        model.engine.restore(learnt)
-    except (KeyError, TypeError, ValueError) as error:
+        model._restore(learnt)
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ModelFileError(f"the file is corrupt, or from a newer streamnb: {error!r}") from None
     return model
 
@@ -64,13 +59,6 @@ def carried_over(
 
     A feature that `new` declares as another kind, or that `keeps` rejects, starts afresh.
     """
-    if (was := old.recipe()["model"]) != (now := new.recipe()["model"]):
-        raise ValueError(f"the counts of {was} mean nothing to {now}")
-    heir, source = new.clone(), old.clone(include_attributes=True).engine.store
-    rebase(source, heir.schema, keeps)
-    for name, size in (("classes", len(source.class_index)), ("features", len(source.names))):
-        if size > getattr(heir.schema.limits, name):
-            raise ValueError(over_limit(heir.schema.limits, name, f"the model has {size} {name}"))
-    heir.engine.restore(source.export())
-    heir.engine.maths.recount(heir.engine.store)
+    heir = new.clone()
+    heir._inherit(old, keeps)
     return heir
