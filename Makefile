@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint chaos bench accuracy kafka-up kafka-down
+.PHONY: demo test lint fuzz chaos bench accuracy kafka-up kafka-down
 
 demo: .venv/installed
 	mkdir -p build
@@ -19,6 +19,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# Kernels that check every index are cached apart, so this compiles them again.
+fuzz: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 tests/fuzz
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.worker.chaos

@@ -27,16 +27,16 @@ LATE = ("elec2", "bank", "airlines", "covertype")
 """The samples in which order matters most."""
 REMOVALS: dict[str, dict[str, object]] = {
     "nothing": {},
-    "tuples": {"PROMOTE_ABOVE": math.inf},
-    "tuples over two": {"TRIAL_SIZES": (2,)},
+    "crosses": {"PROMOTE_ABOVE": math.inf},
+    "crosses over two": {"TRIAL_SIZES": (2,)},
     "finer pairs": {"FINER": 1.0},
     "several promotions a round": {"ALSO_ABOVE": math.inf},
     "slow counts": {"SLOW_RATE": 0.0},
     "fast counts": {"FAST_RATE": 0.0},
     "recent priors and gain": {"FINAL_MIX_RATE": 0.0},
     "corrections": {"CORRECTION_RATE": 0.0},
-    "the line's slopes": {"SLOPE_RATE": 0.0},
-    "the line's doubt of outliers": {"LABEL_NOISE": 0.0},
+    "the linear term's slopes": {"SLOPE_RATE": 0.0},
+    "the linear term's doubt of outliers": {"LABEL_NOISE": 0.0},
     "the drift alarm": {"DRIFT_ALARM": 0.0},
     "the learnt mix": {"STEADY_MIX_RATE": 0.0},
     "freshness": {"DOUBT": 1e9},
@@ -78,7 +78,7 @@ def _row(removed: str, folder: Path) -> str:
 
 
 def _prompt(stream: Stream, draws: int = DRAWS) -> list[rivals.Scores]:
-    """Names decide which tuples are tried, so renaming the features gives another draw."""
+    """Names decide which crosses are tried, so renaming the features gives another draw."""
     table, labels, found = pd.DataFrame(stream.events), np.array(stream.labels), []
     for draw in range(draws):
         model = AdaptiveNB({name + "'" * draw: kind for name, kind in stream.kinds.items()})

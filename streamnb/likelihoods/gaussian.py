@@ -92,8 +92,7 @@ def _learn_matrix(
 
 
 def _joint_of_matrix(store: Store, table: Table, by_rows: RowForm) -> Array | None:
-    X, names = table.numbers(), table.names
-    if X is None or not _are_numeric(store, names):
+    if (X := table.numbers()) is None or not _are_numeric(store, names := table.names):
         return None
     if _any_beyond.call(X.ravel(), float(np.finfo(float).max)):
         return None

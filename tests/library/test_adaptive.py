@@ -6,10 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from streamnb import AdaptiveNB, Limits, MergeError, NaiveBayes
+from streamnb import AdaptiveNB, Limits, MergeError, ModelFileError, NaiveBayes
 from streamnb.counts.layout import DERIVED
 from streamnb.counts.telling import telling_values
-from streamnb.models.adaptive import layout
+from streamnb.models.adaptive import records
 from streamnb.models.loading import carried_over, loads
 from tests.support.models import assert_same_answers, assert_same_counts, stream, trained
 
@@ -74,7 +74,7 @@ def test_pairs_are_found_in_each_kind_of_event_when_the_kinds_take_turns():
     assert hits(AdaptiveNB(), X, y)[-1000:].mean() > 0.99
 
 
-def test_a_tuples_share_goes_to_its_members():
+def test_the_share_of_a_cross_goes_to_its_members():
     model, (X, y) = AdaptiveNB(), switches(3000)
     model.learn_many(X, y)
     for x in X[:20]:
@@ -186,14 +186,12 @@ def test_a_feature_of_a_new_kind_starts_afresh():
     assert heir.feature_counts["c0"] == old.feature_counts["c0"]
 
 
-@pytest.mark.parametrize("wild", [-1e18, -1.0, 0.5, 1e9, 1e300, math.inf, math.nan])
-def test_wild_indices_in_a_file_lead_no_kernel_astray(wild):
-    events = list(stream("adaptive", 900))
-    for column in (layout.ARITY, layout.MEMBERS, layout.MEMBERS + 1, layout.ARRIVALS):
-        model = trained("adaptive", events)
-        model.engine.store.counts.own[:, column] = wild
-        model.engine.store.counts.values["stamp"][::2] = 2**62
-        model = loads(model.to_bytes())
-        model.learn_many(*zip(*events, strict=True))
-        assert model.joint_log_likelihood(events[0][0]).keys() == set("abc")
-        assert model.n_learnt == 1800
+@pytest.mark.parametrize("wild", [-1e18, -1.0, 1e17, 1e300, math.inf, math.nan])
+@pytest.mark.parametrize(
+    ("view", "field"), [("crosses", "arity"), ("crosses", "members"), ("scales", "arrivals")]
+)
+def test_wild_indices_in_a_file_are_refused(wild, view, field):
+    model = trained("adaptive", stream("adaptive", 900))
+    getattr(records.workspace(model.engine.store), view)[field] = wild
+    with pytest.raises(ModelFileError, match="corrupt"):
+        loads(model.to_bytes())

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from streamnb import ComplementNB, GaussianNB, InputError, Limits, MultinomialNB, NaiveBayes
+from streamnb.engine.engine import Engine
 from streamnb.inputs.batch import cell_value, interned_value
 from streamnb.inputs.packing import pack
 from streamnb.inputs.unpacking import Unpacker
@@ -122,7 +123,7 @@ def test_sparse_equals_dense(kind, layout):
 
 
 @given(seed=st.integers(0, 1000), missing=st.sampled_from([0, 0.3]), cut=st.integers(0, 40))
-def test_a_matrix_of_numbers_takes_its_short_cut_to_the_same_model(seed, missing, cut):
+def test_a_matrix_of_numbers_takes_its_matrix_form_to_the_same_model(seed, missing, cut):
     rng, matrix, general = np.random.default_rng(seed), NaiveBayes(), NaiveBayes()
     X = np.where(rng.random((40, 7)) < missing, np.nan, rng.normal(size=(40, 7)) * np.arange(7))
     events, y, w = (
@@ -139,7 +140,7 @@ def test_a_matrix_of_numbers_takes_its_short_cut_to_the_same_model(seed, missing
 
 
 @given(seed=st.integers(0, 1000), most=st.sampled_from([None, 8, 12]))
-def test_a_matrix_of_counts_takes_its_short_cut_to_the_same_model(seed, most):
+def test_a_matrix_of_counts_takes_its_matrix_form_to_the_same_model(seed, most):
     rng, matrix = np.random.default_rng(seed), MultinomialNB(limits=Limits(values=most))
     X, general = rng.random((60, 12)) * (rng.random((60, 12)) < 0.3), matrix.clone()
     y, w = rng.integers(4, size=60), rng.random(60)
@@ -152,7 +153,7 @@ def test_a_matrix_of_counts_takes_its_short_cut_to_the_same_model(seed, most):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB, ComplementNB])
-def test_a_short_cut_refuses_what_the_general_loop_does(kind, dtype):
+def test_a_matrix_form_refuses_what_the_general_loop_does(kind, dtype):
     model, X = kind(), np.random.default_rng(0).random((30, 3), dtype)
     model.learn_many(X, np.arange(30) % 2)
     assert model.predict_proba_many(sparse.csr_array(X)) == pytest.approx(
@@ -166,6 +167,32 @@ def test_a_short_cut_refuses_what_the_general_loop_does(kind, dtype):
         with pytest.raises(InputError, match=r"row 7: .*weight"):
             model.learn_many(layout(np.ones_like(X)), np.arange(30), w=X[:, 1])
     assert model.to_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout"),
+    [
+        (NaiveBayes, np.array),
+        (GaussianNB, pd.DataFrame),
+        (MultinomialNB, sparse.csr_array),
+        (ComplementNB, sparse.csc_array),
+    ],
+)
+def test_a_matrix_form_is_taken(kind, layout, monkeypatch):
+    rows_run, process = [], Engine.process
+
+    def counted(engine, batch, *arguments):
+        rows_run.append(len(batch.rows))
+        return process(engine, batch, *arguments)
+
+    monkeypatch.setattr(Engine, "process", counted)
+    model, X = kind(), layout(np.random.default_rng(0).random((500, 4)))
+    model.learn_many(X, np.arange(500) % 3)
+    assert (rows_run, model.n_learnt) == ([], 500)
+    assert model.predict_proba_many(X).shape == (500, 3)
+    assert sum(rows_run) <= 5  # the prior, and each token once
+    model.predict_learn_many(X, np.arange(500) % 3)
+    assert rows_run[-1] == 500
 
 
 def test_no_rows_is_no_error():
@@ -267,7 +294,7 @@ def test_similar_texts_never_share_a_key():
 
 
 @pytest.mark.parametrize("kind", [GaussianNB, MultinomialNB])
-def test_what_a_short_cut_keeps_does_not_outlive_learning(kind):
+def test_what_a_matrix_form_keeps_does_not_outlive_learning(kind):
     X = np.random.default_rng(0).integers(1, 9, (30, 4)).astype(float)
     table, model = X if kind is GaussianNB else sparse.csr_array(X), kind()
     for y in (np.arange(30) % 2, np.arange(30) // 25, np.arange(30) % 3):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from river import datasets, evaluate, metrics, naive_bayes, preprocessing
 
 from streamnb import InputError, Limits, NaiveBayes
+from streamnb.likelihoods.laplace import laplace_rule
 from tests.support.models import MIXED_MODELS, MODELS, NUMBER_MODELS, stream, trained
 
 CUSTOMERS = [
@@ -64,6 +67,13 @@ def test_the_textbook_table_as_numbers(name, parameters, x, p_no):
     ]
     model = trained(name, rows, **parameters)
     assert model.predict_proba_one(dict(enumerate(x)))["no"] == pytest.approx(p_no, abs=1e-7)
+
+
+@given(st.lists(st.integers(0, 50), min_size=1, max_size=9), st.floats(0.01, 9))
+def test_laplaces_rule_is_the_formula_and_sums_to_one(counts, alpha):
+    likelihoods = [laplace_rule(count, sum(counts), len(counts), alpha) for count in counts]
+    assert likelihoods[0] == (counts[0] + alpha) / (sum(counts) + alpha * len(counts))
+    assert sum(likelihoods) == pytest.approx(1)
 
 
 def test_without_smoothing_a_new_value_is_skipped_and_the_impossible_gets_the_prior():
