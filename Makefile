@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint fuzz chaos bench accuracy kafka-up kafka-down
+.PHONY: demo test test-lowest lint fuzz chaos bench accuracy kafka-up kafka-down
 
 demo: .venv/installed
 	mkdir -p build
@@ -14,6 +14,13 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python docker/compile_kernels.py
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The tests that lean hardest on the dependencies, with each at its lower bound in pyproject.toml.
+test-lowest: build/lowest/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels build/lowest/bin/pytest tests/replay \
+	  tests/project/test_stored_formats.py tests/library/test_batches.py \
+	  tests/worker/test_worker.py::test_reads_compressed_topics \
+	  tests/worker/test_metrics.py::test_a_stuck_loop_fails_liveness
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -50,4 +57,10 @@ kafka-up kafka-down:
 build/bench/installed: pyproject.toml
 	$(PYTHON) -m venv build/bench
 	build/bench/bin/python $(INSTALL) --editable '.[bench]'
+	touch $@
+
+build/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear build/lowest
+	sed -nE '/^dependencies/,/^bench/s/.*"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' $< > build/lowest/pins.txt
+	build/lowest/bin/python $(INSTALL) --no-compile --constraint build/lowest/pins.txt --editable '.[dev]'
 	touch $@
