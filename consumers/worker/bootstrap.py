@@ -1,6 +1,5 @@
 """Creates a group, by writing its first checkpoint, or joins one that exists."""
 
-import hashlib
 from contextlib import closing
 
 from streamnb import Model, NaiveBayes
@@ -12,10 +11,9 @@ from ..kafka.interface import (
     TopicPartition,
 )
 from .chunks import CHECKPOINT, KeepAlive, to_chunks
-from .deployment import Deployment
-from .group_config import check_matches_group, settings_of
+from .group_config import check_matches_group, new_config, origin_of
 from .migration import migrate
-from .model_log import Checkpoint, GroupConfig
+from .model_log import Checkpoint
 from .replica import Replica
 from .topics import GroupTopics
 
@@ -26,7 +24,11 @@ def join_group(
     group: GroupTopics, replica: Replica, model: Model | None, keep_alive: KeepAlive
 ) -> None:
     """Restore `replica`, creating the group if it is new, and refuse a worker that differs."""
-    cluster, name, origin = group.cluster, group.deployment.group, _origin(group.deployment, model)
+    cluster, name, origin = (
+        group.cluster,
+        group.deployment.group,
+        origin_of(group.deployment, model),
+    )
     if not replica.restore():
         # Workers that start together share this transactional id, so each new producer fences the
         # others, and only one first checkpoint can commit.
@@ -40,14 +42,6 @@ def join_group(
                 producer.commit()
         replica.await_first_checkpoint()
     check_matches_group(group, replica, model, origin)
-
-
-def _origin(deployment: Deployment, model: Model | None) -> str | None:
-    if deployment.from_group is not None:
-        return f"group {deployment.from_group}"
-    if model is not None and model.n_learnt:
-        return f"a file with SHA-256 {hashlib.sha256(model.to_bytes()).hexdigest()[:16]}"
-    return None
 
 
 def _first_positions(
@@ -75,12 +69,8 @@ def _first_messages(
     if (old := group.deployment.from_group) is not None:
         model, carried, changelog = migrate(group, old, model, keep_alive)
         positions = {partition: carried.get(partition, at) for partition, at in positions.items()}
-    watched = [*group.inputs, *([group.changelog] if group.options.has_late_labels else [])]
-    config = GroupConfig(
-        settings_of(group.deployment, group.options),
-        {name: group.topics[name].id for name in watched},
-        origin,
-    )
+    model = model or NaiveBayes()
+    config = new_config(group, model, origin)
     places = [(*partition, offset) for partition, offset in sorted(positions.items())]
-    checkpoint = Checkpoint(0, config, places, 0, (model or NaiveBayes()).to_bytes())
+    checkpoint = Checkpoint(0, config, places, 0, model.to_bytes())
     return changelog + to_chunks((group.model_log, 0), CHECKPOINT, checkpoint.encode())[1]

@@ -1,6 +1,8 @@
 """The settings that a group's first checkpoint fixes, and how a worker's differ from them."""
 
 import dataclasses
+import hashlib
+import logging
 from typing import Any
 
 from streamnb import Model, NaiveBayes
@@ -12,6 +14,9 @@ from .deployment import Deployment
 from .model_log import GroupConfig
 from .replica import Replica
 from .topics import GroupTopics
+
+log = logging.getLogger("streamnb")
+_A_FILE = "a file with SHA-256 "
 
 
 def settings_of(*holders: Deployment | Options) -> dict[str, Any]:
@@ -80,6 +85,30 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     ]
 
 
+def origin_of(deployment: Deployment, model: Model | None) -> str | None:
+    """What a group's model begins as, unless it begins empty."""
+    if deployment.from_group is not None:
+        return f"group {deployment.from_group}"
+    return f"{_A_FILE}{_checksum(model)}" if model is not None and model.n_learnt else None
+
+
+def new_config(group: GroupTopics, model: Model, origin: str | None) -> GroupConfig:
+    watched = [*group.inputs, *([group.changelog] if group.options.has_late_labels else [])]
+    ids = {name: group.topics[name].id for name in watched}
+    settings = settings_of(group.deployment, group.options)
+    return GroupConfig(settings, ids, origin, file_format=_checksum(model.clone()))
+
+
+def _checksum(model: Model) -> str:
+    return hashlib.sha256(model.to_bytes()).hexdigest()[:16]
+
+
+def _is_comparable(origin: str, config: GroupConfig, model: Model) -> bool:
+    """A file's checksum is of the model as this release saves it, which another's may not match."""
+    are_files = all(str(one).startswith(_A_FILE) for one in (origin, config.origin))
+    return not are_files or config.file_format == _checksum(model.clone())
+
+
 def check_matches_group(
     group: GroupTopics, replica: Replica, model: Model | None, origin: str | None
 ) -> None:
@@ -88,8 +117,11 @@ def check_matches_group(
     if model is not None or config.origin is None:
         ours |= flat_recipe(model or NaiveBayes())
         theirs |= flat_recipe(replica.model)
-    if origin is not None:
-        ours["initial model"], theirs["initial model"] = origin, config.origin
+    if origin is not None and origin != config.origin:
+        if _is_comparable(origin, config, replica.model):
+            ours["initial model"], theirs["initial model"] = origin, config.origin
+        else:
+            log.info("group %r goes on with its own model: --load is only for a new group", name)
     advice = f"; to change it, start a new group with --from-group {name}"
     _refuse_differences(ours, theirs, name, advice)
     group.check_ids(config.topic_ids)

@@ -42,7 +42,7 @@ _GAUGES = {
     "model_classes": "Classes in the model.",
     "model_features": "Features in the model.",
     "model_values": "Categories and tokens in the model.",
-    "model_conflicts": "Fields learnt as missing, and rows dropped, for a conflict or a limit.",
+    "model_conflicts": "Fields and rows of lessons that the model refused to learn.",
 }
 
 

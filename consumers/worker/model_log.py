@@ -46,6 +46,8 @@ class GroupConfig(msgspec.Struct):
     topic_ids: dict[str, str]
     origin: str | None = msgspec.field(name="seed")
     """What the model began as, if not empty: a file's checksum, or another group."""
+    file_format: str | None = None
+    """Differs between releases that save one model as different bytes, and so checksums."""
 
 
 class Checkpoint(msgspec.Struct):

@@ -1,5 +1,6 @@
 """A group's model, which is the result of learning the lessons in its model log, in order."""
 
+import logging
 from collections import deque
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -22,11 +23,13 @@ from .chunks import (
     KeepAlive,
     LogEntry,
     decoding,
+    place_of,
     read_entries,
 )
 from .deployment import model_log_of
 from .model_log import Checkpoint, GroupConfig, Lesson, OffsetRange
 
+log = logging.getLogger("streamnb")
 _RETRIES = 3
 
 
@@ -49,7 +52,7 @@ class Replica:
         self.positions: dict[TopicPartition, int] = {}
         """The next offset of each input partition."""
         self.conflicts = 0
-        """Fields that were learnt as missing, and rows dropped for a class over the limit."""
+        """Fields that were learnt as missing, and rows dropped as malformed or over a limit."""
         self.checkpoints: list[int] = []
         """The log positions of the newest two complete checkpoints."""
         self.backlog = Backlog()
@@ -195,10 +198,18 @@ class Replica:
             lesson = Lesson.decode(entry.data)
         if self._is_new(lesson.ranges):
             if lesson.labels:
-                self.learner.learn(
-                    lesson.rows, Labels.of(lesson.labels), lesson.weights, self._conflict
-                )
+                self._learn_rows(lesson, entry)
             self._advance(lesson.ranges)
+
+    def _learn_rows(self, lesson: Lesson, entry: LogEntry) -> None:
+        """Every replica refuses the same rows, so a malformed lesson needn't stop the group."""
+        faults: list[Fault] = []
+        labels = Labels.of(lesson.labels)
+        self.learner.learn(lesson.rows, labels, lesson.weights, lambda _, why: faults.append(why))
+        self.conflicts += len(faults)
+        if malformed := next((fault for fault in faults if fault.code == "malformed"), None):
+            place = place_of(self.partition, entry)
+            log.warning("%s: skipping a malformed lesson: %s", place, malformed)
 
     def _is_new(self, ranges: list[OffsetRange]) -> bool:
         known = [self.positions.get(offsets[:2], offsets.start) for offsets in ranges]
@@ -216,9 +227,6 @@ class Replica:
 
     def _advance(self, ranges: list[OffsetRange]) -> None:
         self.positions |= {(offsets.topic, offsets.partition): offsets.stop for offsets in ranges}
-
-    def _conflict(self, row: int, fault: Fault) -> None:
-        self.conflicts += 1
 
 
 def open_replica(cluster: Cluster, group: str, keep_alive: KeepAlive = lambda: None) -> Replica:

@@ -3,9 +3,10 @@
 import time
 from pathlib import Path
 
+import msgspec
+
 from streamnb import Model, load
-from streamnb_consumers.worker import bootstrap
-from streamnb_consumers.worker.group_config import settings_of
+from streamnb_consumers.worker import bootstrap, group_config
 from tests.support import topics
 from tests.support.commands import streamnb, succeed, write_lines
 from tests.support.models import assert_same_counts
@@ -81,8 +82,11 @@ def test_a_worker_that_differs_is_refused_with_the_difference(site):
 
 
 def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch):
-    def older_settings(*holders):
-        return without(settings_of(*holders), "max_waiting", "label")
+    def older_config(*arguments):
+        config = group_config.new_config(*arguments)
+        return msgspec.structs.replace(
+            config, options=without(config.options, "max_waiting", "label")
+        )
 
     def older_recipe(model, recipe=Model.recipe):
         limits = without(recipe(model)["limits"], "depth")
@@ -92,7 +96,7 @@ def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch
         return {name: value for name, value in settings.items() if name not in names}
 
     with monkeypatch.context() as older:
-        older.setattr(bootstrap, "settings_of", older_settings)
+        older.setattr(bootstrap, "new_config", older_config)
         older.setattr(Model, "recipe", older_recipe)
         site.create().drain("--model", "naive")
     site.send(events(10)).drain("--model", "naive")
@@ -100,6 +104,15 @@ def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch
     assert len(site.predictions()) == len(site.predictions(f"{site.group}-follower")) == 10
     assert "max-waiting is 5 here and 1000000 there" in site.refusal("--max-waiting", 5)
     assert "limit depth is 5 here and 16 there" in site.refusal("--limit", "depth=5")
+
+
+def test_a_group_that_another_release_began_from_a_file_takes_the_same_command(site, monkeypatch):
+    replayed(events(10))
+    with monkeypatch.context() as older:
+        older.setattr(group_config, "_checksum", lambda model: "of other bytes")
+        site.create().drain("--load", "replayed.snb")
+    site.send(events(5)).drain("--load", "replayed.snb")
+    assert site.model().n_learnt == 15
 
 
 def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):

@@ -191,7 +191,7 @@ def test_an_unreachable_broker_is_one_line():
     assert errors.startswith(f"error: can't reach a broker at {address}")
 
 
-def test_a_seeded_group_goes_on_from_the_file_and_takes_it_once(site):
+def test_a_loaded_group_goes_on_from_the_file_and_takes_it_once(site):
     stream = list(events(600))
     succeed("replay", write_lines("past.jsonl", stream[:200]), "--alpha", 2, "--save", "seed.snb")
     succeed("replay", write_lines("all.jsonl", stream), "--alpha", 2, "--save", "whole.snb")
@@ -199,7 +199,7 @@ def test_a_seeded_group_goes_on_from_the_file_and_takes_it_once(site):
     site.send(stream[400:500]).drain("--load", "seed.snb")
     site.send(stream[500:]).drain()
     assert site.model().to_bytes() == load("whole.snb").to_bytes()
-    assert "seed is" in site.refusal("--load", "whole.snb")
+    assert "initial model is" in site.refusal("--load", "whole.snb")
 
 
 def test_misspelt_names_get_a_warning_each(site):
