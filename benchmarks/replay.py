@@ -47,8 +47,9 @@ class Bench:
         assert self.out.read_bytes().count(b"\n") >= sum(map(bool, events)) * 0.99
         return per_event(many, few, len(events) - FEW).cpu
 
-    def ours(self, events, *flags, suffix=".jsonl"):
-        return self.cost([*STREAMNB, "replay", "--out", self.out, *flags], events, suffix)
+    def ours(self, events, *flags, model="naive", suffix=".jsonl"):
+        command = [*STREAMNB, "replay", "--model", model, "--out", self.out, *flags]
+        return self.cost(command, events, suffix)
 
     def joining(self, events):
         """With the labels in a log of their own, each 1,000 events late."""
@@ -62,7 +63,7 @@ class Bench:
                 write(self.scratch / "bare.jsonl", bare),
                 write(self.scratch / "late.jsonl", late),
             )
-            flags = ["--labels", logs[1], "--time", "at", "--out", self.out]
+            flags = ["--model", "naive", "--labels", logs[1], "--time", "at", "--out", self.out]
             return best([*STREAMNB, "replay", logs[0], *flags], 3)
 
         few, many = cost(events[:FEW]), cost(events)
@@ -103,7 +104,7 @@ def _typical(bench, name, events):
         ("`--explain 3`", bench.ours(some, "--explain", 3), None),
         ("`--delay 1000`", bench.ours(some, "--delay", 1000), None),
         ("`--labels` from a second log", bench.joining(events[: 2 * SLOW_SIZE]), None),
-        ("`--model adaptive`", bench.ours(some, "--model", "adaptive"), None),
+        ("`--model adaptive`", bench.ours(some, model="adaptive"), None),
     ):
         shape = f"{variant}, {name}"
         yield Row("`replay`", shape, microseconds, "its own JSON Lines", plain, target)

@@ -51,7 +51,8 @@ class Bench:
         return name
 
     def worker(self, topic, group, *flags):
-        return [*STREAMNB, "worker", "-b", self.address, "--topic", topic, "--group", group, *flags]
+        place = ["-b", self.address, "--topic", topic, "--group", group]
+        return [*STREAMNB, "worker", "--model", "naive", *place, *flags]  # as the peers are
 
     def checked(self, command, size):
         group = topics.unique("group")

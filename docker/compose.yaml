@@ -49,7 +49,7 @@ services:
 
   worker:
     <<: *streamnb
-    command: [worker, --group, fraud, --model, adaptive, --positive, fraud, --metrics-host, 0.0.0.0, --metrics-port, "9464"]
+    command: [worker, --group, fraud, --positive, fraud, --metrics-host, 0.0.0.0, --metrics-port, "9464"]
     restart: on-failure
     depends_on: {topic: {condition: service_completed_successfully}}
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import logging
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from streamnb import Limits, Model, load
@@ -11,8 +13,13 @@ from streamnb.records import KINDS, MODELS, build, carried_over
 from ..errors import UsageError, nearest
 from ..kafka.connection import Connection
 from ..kafka.properties import read_properties
+from ..model_choice import DEFAULT_MODEL, ModelFactory
+from ..options import Options
+from ..processing.joining import check_joining
+from ..selection import Selection
 from .flags import Flags, Parameters
 
+log = logging.getLogger("streamnb")
 _PARAMETERS = [field.name for field in dataclasses.fields(Parameters)]
 
 
@@ -27,19 +34,50 @@ def connection(flags: Flags) -> Connection:
     return Connection(brokers.replace(" ", ""), properties, flags["client"])
 
 
-def asks_for_a_model(flags: Flags) -> bool:
-    return any(
-        flags[name] not in (None, ()) for name in ("model", "load", "limit", *_PARAMETERS, *KINDS)
-    )
+def worker_model(flags: Flags, options: Options) -> Model | ModelFactory | None:
+    """Without --model or --load, the kind is left open until the worker has found its group."""
+    if len(flags["model"]) > 1:
+        raise UsageError("a worker runs one --model")
+    if flags["model"] or flags["load"]:
+        return next(iter(models(flags, options, is_kept=not flags["no_learn"]).values()))
+    if all(flags[name] in (None, ()) for name in ("limit", *_PARAMETERS, *KINDS)):
+        return None
+    if (
+        name := _first_to_take(flags, (DEFAULT_MODEL, "naive"))
+    ) is not None:  # a wrong call needs no broker
+        check_joining(_built(flags, [name])[name], options)
+    return lambda existing: next(iter(_built(flags, [_implied(flags, existing)]).values()))
 
 
-def models(flags: Flags) -> dict[str, Model]:
-    """Each --model by the text that named it."""
-    shared = {name: flags[name] for name in _PARAMETERS if flags.get(name) is not None}
+def models(flags: Flags, options: Options, is_kept: bool = False) -> dict[str, Model]:
+    """Each --model by the text that named it. A model `is_kept` if it will be stored."""
     if flags.get("load"):
-        return {flags["load"]: _loaded(flags, shared)}
+        return {flags["load"]: _without_ignored(_loaded(flags), options, is_kept)}
+    return _built(flags, flags.get("model") or [_implied(flags, None)])
+
+
+def _given(flags: Flags) -> dict[str, Any]:
+    return {name: flags[name] for name in _PARAMETERS if flags.get(name) is not None}
+
+
+def _first_to_take(flags: Flags, names: Iterable[str]) -> str | None:
+    return next((n for n in names if _given(flags).keys() <= _parameters_of(n).keys()), None)
+
+
+def _implied(flags: Flags, existing: str | None) -> str:
+    """The model to run without --model: the group's own, the default, or else naive."""
+    usual = existing or DEFAULT_MODEL
+    name = _first_to_take(flags, (usual, "naive")) or usual
+    if name != usual:
+        parameter = min(_given(flags).keys() - _parameters_of(usual).keys()).replace("_", "-")
+        log.info("--%s selects --model naive, since %s has no such parameter", parameter, usual)
+    return name
+
+
+def _built(flags: Flags, texts: Iterable[str]) -> dict[str, Model]:
+    shared = _given(flags)
     built, unused = {}, set(shared)
-    for text in flags.get("model") or ["naive"]:
+    for text in texts:
         name, _, settings = text.partition(":")
         own = {
             key.replace("-", "_"): value
@@ -91,9 +129,9 @@ def _new_model(name: str, parameters: dict[str, Any], flags: Flags) -> Model:
         raise UsageError(str(error)) from None
 
 
-def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
+def _loaded(flags: Flags) -> Model:
     """The file's model. Flags may repeat its settings and change its self-training, and no more."""
-    model = load(flags["load"])
+    model, parameters = load(flags["load"]), _given(flags)
     recipe = model.recipe()
     self_train = parameters.pop("self_train", None)
     saved = recipe | recipe["limits"]
@@ -119,6 +157,19 @@ def _loaded(flags: Flags, parameters: dict[str, Any]) -> Model:
         )
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def _without_ignored(model: Model, options: Options, is_kept: bool) -> Model:
+    """A field is often left out for privacy, so its values must leave a loaded model too."""
+    keeps = Selection(options, model.schema.limits.depth).keeps
+    if not (options.only or options.ignore) or all(map(keeps, model.describe_features())):
+        return model
+    try:
+        return carried_over(model, model, keeps)
+    except ValueError as error:
+        if is_kept:
+            raise UsageError(f"--load: {error}") from None
+        return model
 
 
 def _declared(flags: Flags) -> dict[str, str]:

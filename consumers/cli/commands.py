@@ -19,9 +19,10 @@ from ..formats.log_format import LogFormat
 from ..formats.ordering import milliseconds
 from ..formats.settings import reading_for
 from ..formats.source import name_of
+from ..model_choice import DEFAULT_MODEL
 from ..options import Options
 from ..replay import replay as replaying
-from ..replay.golden import GoldenComparison
+from ..replay.golden import GoldenComparison, naive_hint
 from ..replay.outputs import Observer, open_outputs
 from ..replay.report.history import History
 from ..tools import producing, recording
@@ -36,11 +37,8 @@ _OUTPUTS = ("out", "rejects", "save", "report")
 
 
 def replay(flags: Flags) -> None:
-    options, models, form = (
-        from_flags(Options, flags),
-        building.models(flags),
-        from_flags(LogFormat, flags),
-    )
+    options, form = from_flags(Options, flags), from_flags(LogFormat, flags)
+    models = building.models(flags, options, is_kept=bool(flags["save"]))
     source = replaying.Source(flags["logs"], form, flags["labels"], flags["delay"], progress=True)
     _check_outputs(flags, len(models))
     first = next(iter(models))
@@ -66,6 +64,8 @@ def replay(flags: Flags) -> None:
     _print_summaries(flags, summaries)
     if comparison and (differences := comparison.differences()):
         click.echo(f"\n{differences}", err=True)
+        if not flags["model"] and first == DEFAULT_MODEL:
+            click.echo(f"\n{naive_hint('--model naive')}", err=True)
         raise SystemExit(1)
     if comparison:
         log.info("every prediction is as in %s", flags["expect"])
@@ -88,13 +88,9 @@ def _print_summaries(flags: Flags, summaries: dict[str, replaying.Summary]) -> N
 
 
 def worker(flags: Flags, stop: threading.Event) -> None:
-    if len(flags["model"]) > 1:
-        raise UsageError("a worker runs one --model")
-    model = (
-        next(iter(building.models(flags).values())) if building.asks_for_a_model(flags) else None
-    )
-    deployment = from_flags(Deployment, flags)
-    running = Worker(building.connection(flags), deployment, model, from_flags(Options, flags))
+    options, deployment = from_flags(Options, flags), from_flags(Deployment, flags)
+    model = building.worker_model(flags, options)
+    running = Worker(building.connection(flags), deployment, model, options)
     with ExitStack() as stack:
         if flags["metrics_port"]:
             from ..worker.metrics import serving
@@ -106,8 +102,9 @@ def worker(flags: Flags, stop: threading.Event) -> None:
 
 
 def produce(flags: Flags) -> None:
-    models = list(building.models(flags).values())
-    reading = reading_for(models, from_flags(Options, flags), from_flags(LogFormat, flags))
+    options = from_flags(Options, flags)
+    models = list(building.models(flags, options).values())
+    reading = reading_for(models, options, from_flags(LogFormat, flags))
     with closing(building.connection(flags).open()) as cluster:
         pace = {"rate": flags["rate"], "keep_pace": flags["keep_pace"]}
         sent = producing.produce(

@@ -123,7 +123,7 @@ def model_flags(repeats: bool) -> Callable[[F], F]:
             "--model",
             metavar="NAME[:PARAMETER=VALUE,...]",
             multiple=True,
-            help="naive (the default), adaptive or another; an unknown name lists them all."
+            help="adaptive (the default), naive or another; an unknown name lists them all."
             + " Repeat it to compare." * repeats,
         ),
         option("--load", type=EXISTING, help="Start from this model file."),

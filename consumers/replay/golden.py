@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from streamnb import Limits, Model, NaiveBayes
+from streamnb import Limits, Model
 from streamnb.records import quote
 
 from ..errors import StreamError
@@ -17,6 +17,7 @@ from ..formats.log_format import LogFormat
 from ..formats.reading import read_logs
 from ..formats.recordings import payload_of
 from ..formats.settings import Reading
+from ..model_choice import default_model
 from ..options import Options
 from ..processing.outcome import Outcome
 from ..processing.predictions import Prediction
@@ -101,6 +102,11 @@ class GoldenComparison:
             self._shown.append(f"  because   {shares}")
 
 
+def naive_hint(argument: str) -> str:
+    """For a comparison that failed with the default model, since 0.1.0 had another default."""
+    return f"The default model is adaptive: if naive wrote the expected file, pass {argument}."
+
+
 def verify(
     logs: Path | Sequence[Path],
     expected: Path,
@@ -125,11 +131,13 @@ def verify(
         Source(paths_of(logs), form, paths_of(labels), delay),
         GoldenComparison(expected, options),
     )
-    summary = run(source, {"": model or NaiveBayes()}, comparison.options, {"": [comparison.see]})[
-        ""
-    ]
+    summary = run(
+        source, {"": model or default_model()}, comparison.options, {"": [comparison.see]}
+    )[""]
     if differences := comparison.differences():
-        raise AssertionError(f"{differences}\n\nIf that is intended, run with STREAMNB_UPDATE=1.")
+        hint = "" if model else f" {naive_hint('NaiveBayes()')}"
+        advice = f"If that is intended, run with STREAMNB_UPDATE=1.{hint}"
+        raise AssertionError(f"{differences}\n\n{advice}")
     return summary
 
 

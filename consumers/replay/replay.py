@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from streamnb import Model, NaiveBayes
+from streamnb import Model
 
 from ..errors import StreamError
 from ..evaluation.diagnostics import Diagnostics
@@ -22,6 +22,7 @@ from ..formats.ordering import by_time
 from ..formats.reading import read_logs
 from ..formats.settings import Reading, reading_for
 from ..formats.source import name_of
+from ..model_choice import default_model
 from ..options import Options
 from ..processing.joining import step_for
 from ..processing.outcome import Outcome
@@ -45,14 +46,14 @@ def replay(
 ) -> Summary:
     """Predict, then learn, each event of `logs`, and return what `replay --json` prints.
 
-    `model` learns in place. `labels` are logs of late labels, and `delay` holds inline labels back
-    by that many events. `out` and `rejects` are files to write.
+    `model` learns in place, and is a new `AdaptiveNB` by default. `labels` are logs of late labels,
+    and `delay` holds inline labels back by that many events. `out` and `rejects` name files.
     """
     check_distinct([*paths_of(logs), *paths_of(labels)], {"out": out, "rejects": rejects})
     with ExitStack() as stack:
         observers = open_outputs(stack, out, rejects, options)
         source = Source(paths_of(logs), form, paths_of(labels), delay)
-        return run(source, {"": model or NaiveBayes()}, options, {"": observers})[""]
+        return run(source, {"": model or default_model()}, options, {"": observers})[""]
 
 
 @dataclasses.dataclass(frozen=True)

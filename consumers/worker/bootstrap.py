@@ -10,6 +10,7 @@ from ..kafka.interface import (
     Message,
     TopicPartition,
 )
+from ..model_choice import ModelFactory, chosen
 from .chunks import CHECKPOINT, KeepAlive, to_chunks
 from .group_config import check_matches_group, new_config, origin_of
 from .migration import migrate
@@ -21,7 +22,7 @@ _BOOTSTRAP_SECONDS = 120
 
 
 def join_group(
-    group: GroupTopics, replica: Replica, model: Model | None, keep_alive: KeepAlive
+    group: GroupTopics, replica: Replica, model: Model | ModelFactory | None, keep_alive: KeepAlive
 ) -> None:
     """Restore `replica`, creating the group if it is new, and refuse a worker that differs."""
     cluster, name, origin = (
@@ -60,7 +61,7 @@ def _first_positions(
 
 def _first_messages(
     group: GroupTopics,
-    model: Model | None,
+    model: Model | ModelFactory | None,
     origin: str | None,
     positions: dict[TopicPartition, int],
     keep_alive: KeepAlive,
@@ -69,7 +70,8 @@ def _first_messages(
     if (old := group.deployment.from_group) is not None:
         model, carried, changelog = migrate(group, old, model, keep_alive)
         positions = {partition: carried.get(partition, at) for partition, at in positions.items()}
-    model = model or NaiveBayes()
+    # A group that only predicts needs some model for its checkpoints, and never uses it.
+    model = chosen(model, None) if group.deployment.learn else NaiveBayes()
     config = new_config(group, model, origin)
     places = [(*partition, offset) for partition, offset in sorted(positions.items())]
     checkpoint = Checkpoint(0, config, places, 0, model.to_bytes())

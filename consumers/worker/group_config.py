@@ -5,10 +5,11 @@ import hashlib
 import logging
 from typing import Any
 
-from streamnb import Model, NaiveBayes
+from streamnb import Model
 
 from ..declarations import declared
 from ..errors import StreamError
+from ..model_choice import ModelFactory, chosen
 from ..options import Options
 from .deployment import Deployment
 from .model_log import GroupConfig
@@ -85,11 +86,11 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     ]
 
 
-def origin_of(deployment: Deployment, model: Model | None) -> str | None:
+def origin_of(deployment: Deployment, model: Model | ModelFactory | None) -> str | None:
     """What a group's model begins as, unless it begins empty."""
     if deployment.from_group is not None:
         return f"group {deployment.from_group}"
-    return f"{_A_FILE}{_checksum(model)}" if model is not None and model.n_learnt else None
+    return f"{_A_FILE}{_checksum(model)}" if isinstance(model, Model) and model.n_learnt else None
 
 
 def new_config(group: GroupTopics, model: Model, origin: str | None) -> GroupConfig:
@@ -110,12 +111,13 @@ def _is_comparable(origin: str, config: GroupConfig, model: Model) -> bool:
 
 
 def check_matches_group(
-    group: GroupTopics, replica: Replica, model: Model | None, origin: str | None
+    group: GroupTopics, replica: Replica, model: Model | ModelFactory | None, origin: str | None
 ) -> None:
     config, name = replica.config, group.deployment.group
     ours, theirs = settings_of(group.deployment, group.options), stored_settings(config)
-    if model is not None or config.origin is None:
-        ours |= flat_recipe(model or NaiveBayes())
+    # A group that began from a file or another group needn't repeat that model's parameters.
+    if group.deployment.learn and (model is not None or config.origin is None):
+        ours |= flat_recipe(chosen(model, replica.model))
         theirs |= flat_recipe(replica.model)
     if origin is not None and origin != config.origin:
         if _is_comparable(origin, config, replica.model):

@@ -10,6 +10,7 @@ from streamnb.records import carried_over, pack
 
 from ..errors import StreamError, UsageError
 from ..kafka.interface import Message, TopicPartition, existing_topics
+from ..model_choice import ModelFactory, chosen
 from ..selection import Selection
 from .changelog import Changelog, block
 from .chunks import KeepAlive
@@ -22,7 +23,7 @@ log = logging.getLogger("streamnb")
 
 
 def migrate(
-    group: GroupTopics, old: str, model: Model | None, keep_alive: KeepAlive
+    group: GroupTopics, old: str, model: Model | ModelFactory | None, keep_alive: KeepAlive
 ) -> tuple[Model, dict[TopicPartition, int], list[Message]]:
     """The new group's model, positions and changelog. `model` has its parameters, if any."""
     with closing(open_replica(group.cluster, old, keep_alive)) as replica:
@@ -36,8 +37,9 @@ def migrate(
         replica.config,
         Selection(group.options, replica.model.schema.limits.depth),
     )
+    wanted = replica.model if model is None else chosen(model, replica.model)
     try:
-        migrated = carried_over(replica.model, model or replica.model, selection.keeps)
+        migrated = carried_over(replica.model, wanted, selection.keeps)
     except ValueError as error:
         raise UsageError(f"--from-group {old}: {error}") from None
     changelog = _changelog(

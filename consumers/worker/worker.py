@@ -16,6 +16,7 @@ from ..errors import StreamError, UsageError
 from ..evaluation.unknown_fields import UnknownFieldWatch
 from ..kafka.connection import Connection
 from ..kafka.interface import Cluster, OutOfRangeError, RetriableError
+from ..model_choice import ModelFactory, chosen
 from ..options import Options
 from ..processing.joining import check_joining, step_for
 from .bootstrap import join_group
@@ -50,17 +51,18 @@ class Worker:
     """One member of a group that learns one model, exactly once.
 
     `model` gives a new group its parameters and, if it has learnt anything, its first counts.
+    Without one, a new group gets an `AdaptiveNB`, and an existing group keeps its own kind.
     """
 
     def __init__(
         self,
         connection: Connection,
         deployment: Deployment,
-        model: Model | None = None,
+        model: Model | ModelFactory | None = None,
         options: Options = Options(),
         clock: Any = time,
     ) -> None:
-        _check_call(deployment, model, options)
+        _check_call(deployment, model if isinstance(model, Model) else None, options)
         self._connection, self._deployment, self._initial_model = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
         self.monitor = Monitor(self._now, options.positive)
@@ -103,7 +105,7 @@ class Worker:
         own_model = initial_model if deployment.learn else None
         self._retry(lambda: join_group(group, replica, own_model, self._wait))
         scores_a_file = not (deployment.learn or deployment.follow)
-        from_file = Learner(initial_model) if initial_model and scores_a_file else None
+        from_file = Learner(chosen(initial_model, None)) if scores_a_file else None
 
         def learner() -> Learner:
             return from_file or self._replicas[0].learner

@@ -203,7 +203,7 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between():
 
 def test_a_table_is_typed_alike_whichever_model_is_named_first():
     Path("log.csv").write_text(table())
-    alone = streamnb("replay", "log.csv", "--json").json()
+    alone = streamnb("replay", "log.csv", "--model", "naive", "--json").json()
     for first in ("categorical", "gaussian"):
         together = streamnb(
             "replay", "log.csv", "--model", first, "--model", "naive", "--json"

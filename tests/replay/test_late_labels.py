@@ -166,8 +166,9 @@ def test_batches_and_restores_from_the_journal_change_nothing(script, size, opti
 
 def test_delay_holds_each_label_back(here):
     stream, model, hits = list(events(200)), NaiveBayes(), 0
-    found = predictions_of(write_lines("log.jsonl", stream), "--delay", 10)
-    summary = streamnb("replay", "log.jsonl", "--delay", 10, "--json", "--save", "model.snb").json()
+    flags = ["--model", "naive", "--delay", 10]
+    found = predictions_of(write_lines("log.jsonl", stream), *flags)
+    summary = streamnb("replay", "log.jsonl", *flags, "--json", "--save", "model.snb").json()
     pairs = [(event, (event.pop("id"), event.pop("label"))[1]) for event in stream]
     for index, (x, y) in enumerate(pairs):
         assert found[index]["proba"] == model.predict_proba_one(x)

@@ -33,7 +33,7 @@ def log():
 
 
 def test_predictions_are_the_librarys_test_then_train(log):
-    model, found = NaiveBayes(), predictions_of(log, "--save", "model.snb")
+    model, found = NaiveBayes(), predictions_of(log, "--model", "naive", "--save", "model.snb")
     for index, (event, prediction) in enumerate(zip(events(600), found, strict=True)):
         name, label = event.pop("id"), event.pop("label")
         known = model.feature_counts

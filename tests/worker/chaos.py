@@ -41,7 +41,8 @@ class Storm:
         self.broker, self.clients, self.random = broker, clients, random.Random(seed)
         self.site, self.workers, self.held = Site(broker.address).create(6), [], []
         self.labels = topics.create(broker.address, topics.unique("labels"), 6) if late else None
-        self.options = ["--labels-topic", self.labels] if late else []
+        # Only naive's counts don't depend on the order in which partitions are learnt.
+        self.options = ["--model", "naive", *(["--labels-topic", self.labels] if late else [])]
         self.sent = Counter()
 
     def add_worker(self):

@@ -28,7 +28,7 @@ def split(stream):
 def test_workers_come_and_go_and_learn_one_model(site):
     stream = list(events(6000))
     site.create(4)
-    first, second = site.start(), site.start()
+    first, second = site.start("--model", "naive"), site.start("--model", "naive")
     site.send(stream[:2000])
     third = site.start()
     site.send(stream[2000:4000]).stop(first)
@@ -46,7 +46,7 @@ def test_workers_come_and_go_and_learn_one_model(site):
     assert {p["partition"] for p in answers} == {0, 1, 2, 3}
     assert {(p["n_learnt"], str(p["proba"])) for p in answers} == {(6000, str(answers[0]["proba"]))}
     assert "partitions" in site.stop(second) + site.stop(third)
-    assert_same_counts(site.model(), replayed(stream))
+    assert_same_counts(site.model(), replayed(stream, "--model", "naive"))
 
 
 def test_scorers_predict_from_a_live_group_or_a_file_and_learn_nothing(site):
@@ -79,6 +79,21 @@ def test_a_worker_that_differs_is_refused_with_the_difference(site):
         "--alpha", 2, "--categorical", "visits"
     )
     site.drain("--alpha", 2, "--explain", 2, "--positive", "fraud", "--threshold", 0.1)
+
+
+def test_without_a_model_a_new_group_is_adaptive_and_any_other_keeps_its_own(site):
+    def kind(group=None):
+        return site.model(group).recipe()["model"]
+
+    declared, new, successor = ["--categorical", "visits"], f"{site.group}-1", f"{site.group}-2"
+    site.create().send(events(10)).drain("--model", "naive", *declared)
+    site.send(events(10)).drain(*declared)
+    site.drain("--from-group", site.group, "--categorical", "amount", group=successor)
+    site.drain("--follow", site.group, *declared, group=f"{site.group}-follower")
+    site.drain(*declared, group=new)
+    assert [kind(), kind(successor), kind(new)] == ["naive", "naive", "adaptive"]
+    assert site.model().n_learnt == site.model(successor).n_learnt == 20
+    assert "model is 'naive' here and 'adaptive' there" in site.refusal("--alpha", 2, group=new)
 
 
 def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch):
@@ -121,7 +136,7 @@ def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
         int(time.time() * 1000) - 10**6,
     )
     unlabelled, labels = split(events(3000))
-    options = ["--labels-topic", labels_topic, "--label-window", "25s"]
+    options = ["--labels-topic", labels_topic, "--label-window", "25s", "--model", "naive"]
     site.create(2)
     for part in range(0, 2000, 500):  # the backlog spans more than the window
         site.send(unlabelled[part : part + 500], timestamp_ms=start + 40 * part)
@@ -146,7 +161,7 @@ def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
     ]
     topics.send(site.address, labels_topic, more, timestamp_ms=start + 92_000)
     site.drain(*options)
-    assert_same_counts(site.model(), replayed(events(3000)))
+    assert_same_counts(site.model(), replayed(events(3000), "--model", "naive"))
 
     site.send([{"id": f"tick{index}"} for index in range(9)], timestamp_ms=start + 200_000).drain(
         *options
@@ -189,7 +204,7 @@ def test_a_new_group_takes_over_the_model_positions_and_waiting_events(site):
     (unlabelled, labels), late = split(events(300)), ["--labels-topic", labels_topic]
     site.create().send(unlabelled[:200])
     topics.send(site.address, labels_topic, labels[:100])
-    worker = site.start(*late)
+    worker = site.start(*late, "--model", "naive")
     site.await_predictions(200)
     change = [*late, "--from-group", site.group, "--alpha", 3]
     assert "still has workers" in site.refusal(*change, group=successor)
@@ -203,7 +218,7 @@ def test_a_new_group_takes_over_the_model_positions_and_waiting_events(site):
         event["id"] for event in unlabelled[200:]
     ]
     assert site.model(successor).alpha == 3
-    assert_same_counts(site.model(successor), replayed(events(300)))
+    assert_same_counts(site.model(successor), replayed(events(300), "--model", "naive"))
 
 
 def test_checkpoints_bound_the_log_and_the_last_few_are_kept_as_files(site):

@@ -149,7 +149,7 @@ def test_an_empty_topic_ends_at_once(site):
     assert (site.predictions(), site.model().n_learnt) == ([], 0)
 
 
-def test_lessons_and_checkpoints_larger_than_a_message_are_cut_into_pieces(site):
+def test_lessons_and_checkpoints_larger_than_a_message_are_cut_into_chunks(site):
     rng = random.Random(0)
     stream = [{"blob": rng.randbytes(200_000).hex(), "label": "y"} for _ in range(12)]
     site.create().send(stream).drain()
@@ -193,10 +193,10 @@ def test_an_unreachable_broker_is_one_line():
 
 def test_a_loaded_group_goes_on_from_the_file_and_takes_it_once(site):
     stream = list(events(600))
-    succeed("replay", write_lines("past.jsonl", stream[:200]), "--alpha", 2, "--save", "seed.snb")
+    succeed("replay", write_lines("past.jsonl", stream[:200]), "--alpha", 2, "--save", "past.snb")
     succeed("replay", write_lines("all.jsonl", stream), "--alpha", 2, "--save", "whole.snb")
-    site.create().send(stream[200:400]).drain("--load", "seed.snb")
-    site.send(stream[400:500]).drain("--load", "seed.snb")
+    site.create().send(stream[200:400]).drain("--load", "past.snb")
+    site.send(stream[400:500]).drain("--load", "past.snb")
     site.send(stream[500:]).drain()
     assert site.model().to_bytes() == load("whole.snb").to_bytes()
     assert "initial model is" in site.refusal("--load", "whole.snb")
@@ -219,7 +219,7 @@ def test_a_worker_can_run_again(site, client):
         assert worker.model.n_learnt == n_learnt
 
 
-def test_a_wrong_call_is_refused_before_it_can_found_a_group():
+def test_a_wrong_call_is_refused_before_it_can_create_a_group():
     with pytest.raises(UsageError, match="--start must be earliest or latest"):
         Deployment("events", "group", start="beginning")
     model, options = SelfTraining(NaiveBayes(), 0.9), Options(labels_topic="labels")
