@@ -60,7 +60,10 @@ class Options:
         "label", None, "Learn from an event's first label, or its last.", shared="group"
     )
     default_label: str | None = option(
-        None, "CLASS", "The label of events that get none in their window.", shared="group"
+        None,
+        "CLASS",
+        "The label of events that have none, or get none in their window.",
+        shared="group",
     )
 
     positive: str | None = option(None, "CLASS", "The rare class of interest.")
@@ -78,7 +81,7 @@ class Options:
                 object.__setattr__(self, name, as_text(label))
         if not is_label(self.default_label):
             raise UsageError(f"--default-label takes 1 to {LONGEST_LABEL} characters")
-        if self.default_label is not None:
+        if self.default_label is not None and self.has_late_labels:
             object.__setattr__(self, "learn_at", "window-end")
         if self.threshold is not None and self.positive is None:
             raise UsageError("--threshold needs --positive, the class that it applies to")

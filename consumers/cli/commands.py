@@ -12,7 +12,7 @@ import click
 from streamnb import load
 from streamnb.records import as_text
 
-from ..errors import UsageError
+from ..errors import StreamError, UsageError
 from ..evaluation import display
 from ..files import check_distinct, writing
 from ..formats.log_format import LogFormat
@@ -69,6 +69,12 @@ def replay(flags: Flags) -> None:
         raise SystemExit(1)
     if comparison:
         log.info("every prediction is as in %s", flags["expect"])
+    if all(map(_is_mostly_rejected, summaries.values())):
+        raise StreamError("most records were rejected; --rejects FILE lists each with its reason")
+
+
+def _is_mostly_rejected(summary: replaying.Summary) -> bool:
+    return any(warning["code"] == "mostly_rejected" for warning in summary["warnings"])
 
 
 def _check_outputs(flags: Flags, n_models: int) -> None:
@@ -83,6 +89,8 @@ def _check_outputs(flags: Flags, n_models: int) -> None:
 def _print_summaries(flags: Flags, summaries: dict[str, replaying.Summary]) -> None:
     first, several = next(iter(summaries.values())), {"models": summaries}
     as_json = json.dumps(first | several if len(summaries) > 1 else first)
+    for message in display.warnings(summaries) if flags["json"] else ():
+        log.warning("%s", message)  # people seldom read the JSON
     is_stdout_taken = any(flags[name] == "-" for name in _OUTPUTS)
     click.echo(as_json if flags["json"] else display.summaries(summaries), err=is_stdout_taken)
 

@@ -9,6 +9,9 @@ from collections.abc import Hashable
 from streamnb import Model
 from streamnb.records import Feature, quote
 
+from .caveats import clashing_labels
+from .outliers import spoilt_by_outliers
+
 log = logging.getLogger("streamnb")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -29,32 +32,57 @@ _TIMES = {"ts", "timestamp", "epoch"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:")
 
 
+# However many fields there are, a run says only this much about them.
+_NAMES_A_LINE, _MOST_LINES_OF_KINDS, _MOST_WARNINGS = 20, 10, 8
+_LONGEST_BETWEEN_REVIEWS = 500_000
+
+
 class Diagnostics:
     def __init__(self) -> None:
         self._announced: set[Hashable] = set()
-        self._advised: set[Hashable] = set()
-        self._n_features = self._next_review = 0
+        self._warned: set[Hashable] = set()
+        self._n_features = self._next_review = self._n_lines = 0
 
     def watch(self, model: Model, last: bool = False) -> None:
         """Call after each batch. It reviews the fields when some appear, or `n_learnt` doubles."""
-        n_features = model.size.features
+        n_features, n_learnt = model.size.features, model.n_learnt
         grown = n_features > self._n_features * (1 if n_features < 1000 else 1.1)
-        if not (last or grown or model.n_learnt >= self._next_review):
+        if not (last or grown or n_learnt >= self._next_review):
             return
-        self._n_features, self._next_review = n_features, 2 * model.n_learnt + 1
-        features = model.describe_features()
+        self._n_features = n_features
+        self._next_review = n_learnt + min(n_learnt + 1, _LONGEST_BETWEEN_REVIEWS)
+        for caveat in clashing_labels(model):
+            self._warn_once(caveat["code"], caveat["message"], always=True)
+        for name, message in spoilt_by_outliers(model):
+            self._warn_once(("outlier", name), message)
+        if self._n_lines < _MOST_LINES_OF_KINDS or len(self._warned) <= _MOST_WARNINGS:
+            features = model.describe_features()
+            self._announce(features)
+            for name, feature in features.items():
+                if doubt := _doubt(str(name), feature):
+                    flag = shlex.quote(repr(str(name))[1:-1])
+                    self._warn_once(
+                        ("kind", name), f"field {quote(name)} looks like {doubt} {flag}"
+                    )
+
+    def _announce(self, features: dict[Hashable, Feature]) -> None:
+        if self._n_lines >= _MOST_LINES_OF_KINDS:
+            return
         by_kind = defaultdict(list)
         for name, feature in features.items():
             if name not in self._announced:
-                by_kind[feature.kind].append(quote(name))
-        self._announced.update(features)
+                by_kind[feature.kind].append(name)
+        self._announced, self._n_lines = set(features), self._n_lines + len(by_kind)
         for kind, names in by_kind.items():
-            log.info("%s: %s", kind, ", ".join(names))
-        for name, feature in features.items():
-            if name not in self._advised and (doubt := _doubt(str(name), feature)):
-                self._advised.add(name)
-                flag = shlex.quote(repr(str(name))[1:-1])
-                log.warning("field %s looks like %s %s", quote(name), doubt, flag)
+            more = f" and {len(names) - _NAMES_A_LINE:,} more" * (len(names) > _NAMES_A_LINE)
+            log.info("%s: %s%s", kind, ", ".join(map(quote, names[:_NAMES_A_LINE])), more)
+
+    def _warn_once(self, key: Hashable, message: str, always: bool = False) -> None:
+        if key in self._warned or (len(self._warned) > _MOST_WARNINGS and not always):
+            return
+        self._warned.add(key)
+        is_last = len(self._warned) > _MOST_WARNINGS and not always
+        log.warning("%s", "more fields look doubtful, and go unnamed" if is_last else message)
 
 
 def _doubt(name: str, feature: Feature) -> str | None:

@@ -42,11 +42,19 @@ def summaries(by_model: dict[str, dict[str, Any]]) -> str:
     for name, kind in first["features"].items():
         by_kind.setdefault(kind, []).append(name)
     parts.append("\n".join(f"{kind}: {_some(names)}" for kind, names in by_kind.items()))
+    parts.append("\n".join(f"warning: {printable(message)}" for message in warnings(by_model)))
     return "\n\n".join(filter(None, parts))
+
+
+def warnings(by_model: dict[str, dict[str, Any]]) -> list[str]:
+    """Each once, since most hold for every model."""
+    messages = (one["message"] for summary in by_model.values() for one in summary["warnings"])
+    return list(dict.fromkeys(messages))
 
 
 def counts(summary: dict[str, Any]) -> str:
     rare = {"tombstones": summary["tombstones"], **summary.get("late_labels", {})}
+    rare["with no prediction yet"] = summary["no_prediction"]
     shown = {name: summary[name] for name in ("events", "labelled", "rejected")}
     shown |= {name: count for name, count in rare.items() if count}
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())

@@ -10,6 +10,7 @@ from streamnb.records import as_text
 
 from ..errors import UsageError, nearest
 from ..options import Options
+from ..processing.labels import class_named
 from ..records import Peek, Records
 from ..selection import opened
 
@@ -58,12 +59,24 @@ class UnknownFields:
             # A field that is to be left out may well be absent, and so may labels in a scoring run.
             yield message, option != "ignore" and (option != "label" or self._was_empty)
         if self._was_empty and not any_label:
-            hint = nearest(options.label, self._names.keys() - {options.label})
-            yield f"no label was learnt: name the field of labels with --label{hint}", False
+            yield f"no label was learnt: {self._why_no_label()}", False
         classes = [as_text(label) for label in model.classes_]
-        if any_label and classes and options.positive not in (None, *classes):
+        if any_label and classes and class_named(options.positive, classes) not in (None, *classes):
             hint = nearest(str(options.positive), classes)
             yield f"--positive {options.positive!r}: no event has that label{hint}", bool(hint)
+
+    def _why_no_label(self) -> str:
+        options = self._options
+        if options.has_late_labels:
+            return (
+                f"a label needs the field {options.label!r}, its event's {options.id!r}, and "
+                "a time within --label-window of that event's"
+                + "; it is learnt when that window closes"
+                * (options.learn_at == "window-end")
+            )
+        if options.label in self._names:
+            return f"the field {options.label!r} has no usable value"
+        return f"name the field of labels with --label{nearest(options.label, self._names)}"
 
     def conclude(self, model: Model, any_label: bool) -> None:
         for message, is_mistake in self.doubts(model, any_label):

@@ -15,6 +15,7 @@ from ..options import Options
 from ..records import Columns, Malformed
 from ..selection import Selection, pop_column
 from . import roles
+from .labels import ClassNames
 
 NO_FIELDS = pack({})
 _AT_ONCE = 64
@@ -43,8 +44,12 @@ class Events:
 
 
 class EventReader:
-    def __init__(self, options: Options, limits: Limits) -> None:
-        self._options, self._limits = options, limits
+    def __init__(self, options: Options, limits: Limits, classes: Sequence[object] = ()) -> None:
+        """`classes` are those that the model has already."""
+        self._options, self._limits, self._classes = options, limits, ClassNames(classes)
+        # With late labels, an event gets the default only when its window closes.
+        default = None if options.has_late_labels else options.default_label
+        self._default_label = default and self._classes.of(default)
         self._roles = options.id, options.label, options.weight
         self._selection = Selection(options, limits.depth)
 
@@ -56,7 +61,9 @@ class EventReader:
         if options.weight is not None:
             most = self._limits.magnitude
             events.weights = roles.weights_of(weights, options.weight, most, events.refuse)
-        events.labels = roles.labels_of(labels, options.label, events.refuse)
+        events.labels = roles.labels_of(
+            labels, options.label, events.refuse, self._classes, self._default_label
+        )
         if dropped := list(events.dropped()):
             events.weights = events.weights or [1.0] * len(values)
             for index in dropped:

@@ -45,9 +45,7 @@ def check_joining(model: Model | None, options: Options, delay: int = 0) -> None
     if options.has_late_labels and delay:
         raise UsageError("--delay holds back inline labels, so it can't go with late ones")
     if options.learn_at == "window-end" and not options.has_late_labels:
-        raise UsageError(
-            "--learn-at and --default-label need late labels: --labels-topic, or --labels in replay"
-        )
+        raise UsageError("--learn-at needs late labels: --labels-topic, or --labels in replay")
 
 
 class JoiningStep(Step):
@@ -128,7 +126,7 @@ class JoiningStep(Step):
         batch, lesson = self.learner.predict(
             rows,
             lambda _row, _why: plan.counters.update(["conflicts"]),
-            self._rule,
+            self._rule(rows.labels),
             learn,
             lenient=True,
         )

@@ -45,6 +45,7 @@ class Outcome:
             predicted=len(indices),
             rejected=len(rejects),
             tombstones=len(events.tombstones),
+            no_prediction=int((batch.n_classes == 0).sum()),
             unseen=len(indices) - batch.unseen.count(()),
         )
         ids = picked(events.ids, indices)

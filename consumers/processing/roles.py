@@ -9,8 +9,10 @@ import numpy as np
 from streamnb.records import Fault, Labels, Refuse, as_text, quote
 
 from ..options import LONGEST_ID, LONGEST_LABEL, is_label
+from .labels import ClassNames, without_point_zero
 
 NO_LABEL = 0
+_NO_CLASSES = ClassNames()
 
 
 def check_ids(ids: list[Any], field: str, refuse: Refuse) -> None:
@@ -43,15 +45,21 @@ def weights_of(given: list[Any], field: str, most: float, refuse: Refuse) -> lis
     return weights
 
 
-def labels_of(given: list[Any], field: str, refuse: Refuse) -> Labels:
-    """Labels as text. The code NO_LABEL is always among them."""
+def labels_of(
+    given: list[Any],
+    field: str,
+    refuse: Refuse,
+    classes: ClassNames = _NO_CLASSES,
+    default: str | None = None,
+) -> Labels:
+    """Labels as text, with `default` for a missing one. The code NO_LABEL is always among them."""
     labels, texts, refused = _told_apart(given), [], set()
     for code, label in enumerate(labels.names):
         is_scalar = isinstance(label, str | int | float)
-        text = (as_text(label) or None) if is_scalar and label == label else None
+        text = (classes.of(as_text(label)) or None) if is_scalar and label == label else None
         if not (is_label(text) and (is_scalar or label is None)):
             refused.add(code)
-        texts.append(None if code in refused else text)
+        texts.append(None if code in refused else text or default)
     rule = f"a label is a number, a boolean or text of at most {LONGEST_LABEL} characters"
     for index, code in enumerate(labels.codes.tolist() if refused else ()):
         if code in refused:
@@ -68,9 +76,11 @@ def _told_apart(given: list[Any]) -> Labels:
 
 
 def join_key(name: object) -> str | None:
-    """An id as text, so that 7 and "7" are one event."""
-    if name is None or type(name) is str:
-        return name
+    """An id as text, so that 7, 7.0, "7" and "7.0" are one event."""
+    if type(name) is str:
+        return without_point_zero(name) if name.endswith(".0") else name
     if type(name) is int:
         return str(name)
+    if name is None:
+        return None
     return as_text(name) if isinstance(name, int | float) else msgspec.json.encode(name).decode()

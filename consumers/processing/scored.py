@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamnb.records import Array, Labels
+from streamnb.records import NO_CLASS, Array, Labels
 
 CLIP = 1e-15
 
@@ -32,7 +32,9 @@ class Scored(NamedTuple):
         return Scored(self.classes, *(column[start:stop] for column in self[1:]))
 
     def hits_and_losses(self) -> tuple[Array, Array]:
+        """A row with no prediction is a miss, and has no loss: leave it out of any mean."""
         rows = np.flatnonzero(self.labels < self.proba.shape[1])
         likelihood = np.zeros(len(self.labels))
         likelihood[rows] = self.proba[rows, self.labels[rows]]
-        return self.decisions == self.labels, -np.log(np.maximum(likelihood, CLIP))
+        losses = -np.log(np.maximum(likelihood, CLIP))
+        return self.decisions == self.labels, np.where(self.decisions == NO_CLASS, 0, losses)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from streamnb import Model
-from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Rows
+from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Rows, as_text
 
 from ..options import Options
 from ..records import Records
 from .decoding import EventReader
 from .join_buffer import JoinBuffer
+from .labels import class_named
 from .outcome import Outcome
 from .scored import Scored
 
@@ -20,15 +21,14 @@ class Step:
         self.options, self.learner = options, Learner(model)
         self.waiting: dict[int | None, JoinBuffer] = {}
         """By partition. Nothing waits unless labels are late."""
-        self.reader = EventReader(options, model.schema.limits)
-        self._rule = DecisionRule(options.positive, options.threshold, options.explain)
+        self.reader = EventReader(options, model.schema.limits, model.classes_)
         self._last_label: str | None = None
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
         """Without `learn` the model stays as it is, and the lesson is for its replicas to learn."""
         events, kept = self.reader.read(records.values), range(records.size)
         rows, labels = Rows(events.fields, events.labels, events.weights), events.labels
-        batch, lesson = self.learner.predict(rows, events.refuse, self._rule, learn)
+        batch, lesson = self.learner.predict(rows, events.refuse, self._rule(labels), learn)
         if dropped := events.dropped():
             kept = np.delete(kept, list(dropped)).tolist()
             batch, labels = batch.taken(kept), labels.taken(kept)
@@ -37,6 +37,13 @@ class Step:
     def finish(self) -> Outcome:
         """Call at the end of a log."""
         return self.process(Records.of([]))
+
+    def _rule(self, labels: Labels) -> DecisionRule:
+        options, positive = self.options, None
+        if options.threshold is not None:
+            classes = [*map(as_text, self.learner.model.classes_), *labels.names]
+            positive = class_named(options.positive, classes)
+        return DecisionRule(positive, options.threshold, options.explain)
 
     def _scored(self, batch: PredictionBatch, labels: Labels) -> Scored:
         known = labels.present()

@@ -11,9 +11,12 @@ from typing import Any
 from tqdm import tqdm
 
 from streamnb import Model
+from streamnb.records import as_text
 
 from ..errors import StreamError
+from ..evaluation import caveats
 from ..evaluation.diagnostics import Diagnostics
+from ..evaluation.leaks import LeakFinder
 from ..evaluation.scores import Scores
 from ..evaluation.unknown_fields import UnknownFields
 from ..files import Path, check_distinct
@@ -25,6 +28,7 @@ from ..formats.source import name_of
 from ..model_choice import default_model
 from ..options import Options
 from ..processing.joining import step_for
+from ..processing.labels import class_named
 from ..processing.outcome import Outcome
 from ..processing.step import Step
 from ..records import Peek, Records, log_rejects
@@ -80,16 +84,19 @@ def run(
     reading = reading_for(list(models.values()), options, source.form)
     peek = first.step.reader.peek
     unknown_fields = UnknownFields(options, first.model, peek)
+    leak_finder, n_records = LeakFinder(), 0
     sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
     with tqdm(
         total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden
     ) as bar:
         for records in _with_end(_records(source, reading, peek, bar.update)):
+            n_records += 0 if records is None else records.size
             for name, one in runs.items():
                 outcome = one.step.finish() if records is None else one.step.process(records)
                 if one is first:
                     unknown_fields.see(records)
+                    leak_finder.see(outcome.lesson())
                     log_rejects(outcome.rejects, one.counters["rejected"])
                 for observe in (one.see, *observers.get(name, ())):
                     observe(outcome)
@@ -100,20 +107,22 @@ def run(
     unknown_fields.conclude(
         first.model, any_label=any(one.scores.confusion for one in runs.values())
     )
-    return {name: one.summary(time.perf_counter() - started) for name, one in runs.items()}
+    positive = class_named(options.positive, list(map(as_text, first.model.classes_)))
+    leaks, seconds = leak_finder.leaks(positive), time.perf_counter() - started
+    return {name: one.summary(n_records, leaks, seconds) for name, one in runs.items()}
 
 
 class _ModelRun:
     def __init__(self, step: Step) -> None:
         self.step, self.model = step, step.learner.model
-        self.scores = Scores(step.options.positive)
+        self.scores = Scores(step.options.positive, self.model.schema.limits.classes)
         self.counters: Counter[str] = Counter()
 
     def see(self, outcome: Outcome) -> None:
         self.scores.add(outcome.scored)
         self.counters += outcome.counters
 
-    def summary(self, seconds: float) -> Summary:
+    def summary(self, n_records: int, leaks: dict[str, float], seconds: float) -> Summary:
         counters, joined = self.counters, {}
         if self.step.options.has_late_labels:
             joined = {"waiting": sum(waiting.size for waiting in self.step.waiting.values())}
@@ -121,13 +130,24 @@ class _ModelRun:
         kinds = {
             str(name): feature.kind for name, feature in self.model.describe_features().items()
         }
+        scores, rejected = self.scores.summary(), counters["rejected"]
+        # Late labels are records but not events, and an envelope is one record of many events.
+        judged = max(n_records - counters["tombstones"], counters["predicted"] + rejected)
+        warnings = [
+            *caveats.mostly_rejected(rejected, judged),
+            *caveats.one_class(self.model, counters["predicted"] - scores["labelled"]),
+            *caveats.clashing_labels(self.model),
+            *caveats.likely_leaks(leaks),
+        ]
         return {
             "events": counters["predicted"],
             "rejected": counters["rejected"],
             "tombstones": counters["tombstones"],
-            **self.scores.summary(),
+            "no_prediction": counters["no_prediction"],
+            **scores,
             **({"late_labels": joined} if joined else {}),
             "features": kinds,
+            "warnings": warnings,
             "seconds": seconds,
         }
 

@@ -17,6 +17,7 @@ from prometheus_client.core import (
 )
 
 from ..errors import StreamError
+from ..processing.labels import class_named
 from ..processing.outcome import Outcome
 from .monitor import Monitor
 
@@ -91,9 +92,10 @@ class _Collector:
             yield GaugeMetricFamily(
                 f"streamnb_rolling_{measure}", f"The {measure} {over}", summary[measure]
             )
+        positive = class_named(self._monitor.positive, summary["classes"])
         classes = sorted(
             summary["classes"].items(),
-            key=lambda item: (item[0] != self._monitor.positive, -item[1]["labelled"]),
+            key=lambda item: (item[0] != positive, -item[1]["labelled"]),
         )
         for measure in ("precision", "recall"):
             family = GaugeMetricFamily(

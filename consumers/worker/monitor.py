@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from streamnb import Model
 
+from ..evaluation.caveats import mostly_rejected
 from ..evaluation.diagnostics import Diagnostics
 from ..evaluation.scores import Scores
 from ..processing.join_buffer import JoinBuffer
@@ -90,7 +91,11 @@ class Monitor:
         )
         if summary["labelled"]:
             line += f", rolling accuracy {summary['accuracy']:.1%}"
+        if summary["log_loss"] is not None:
             line += f" and log loss {summary['log_loss']:.3f}"
         figures = {"rate": rate, "accuracy": summary["accuracy"], "log_loss": summary["log_loss"]}
         log.info("%s", line, extra={"fields": status | figures})
+        recent = counters - self._reported
+        for caveat in mostly_rejected(recent["rejected"], recent["rejected"] + recent["predicted"]):
+            log.warning("%s", caveat["message"])
         self._reported, self._reported_at = counters.copy(), self._clock()

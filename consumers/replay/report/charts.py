@@ -11,7 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from streamnb.records import Array
+
 from ...evaluation.display import printable
+from ...evaluation.scores import OTHERS
 from .history import History, Series
 
 Histories = dict[str, History]
@@ -24,7 +27,7 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_MOST_TICKS = 30
+_MOST_TICKS, _MOST_CELLS = 30, 200
 
 
 def svg(draw: Callable[[Axes], object], width: float = 5.6, height: float = 3.4) -> str:
@@ -39,8 +42,9 @@ def svg(draw: Callable[[Axes], object], width: float = 5.6, height: float = 3.4)
 
 
 def accuracy(axes: Axes, histories: Histories) -> None:
-    series = _models(axes, histories, "hits")
-    majority = max(_by_class(series), key=np.sum)
+    history = _models(axes, histories, lambda series: series.rolling(series.sums["hits"]))
+    series, classes = history.labelled, history.classes.sums
+    majority = classes[max(classes, key=lambda name: (name != OTHERS, classes[name].sum()))]
     axes.plot(series.ends(), series.rolling(majority), "--", color="gray", label="majority")
     axes.plot(
         series.ends(),
@@ -54,10 +58,9 @@ def accuracy(axes: Axes, histories: Histories) -> None:
 
 
 def log_loss(axes: Axes, histories: Histories) -> None:
-    series = _models(axes, histories, "losses")
-    losses = np.sum(
-        [counts * -np.log(counts.sum() / series.size) for counts in _by_class(series)], 0
-    )
+    history = _models(axes, histories, _mean_loss)
+    series, classes = history.labelled, history.classes.sums.values()
+    losses = np.sum([counts * -np.log(counts.sum() / series.size) for counts in classes], 0)
     axes.plot(series.ends(), series.rolling(losses), "--", color="gray", label="class shares alone")
     axes.set_ylim(bottom=0)
     _legend(axes)
@@ -84,10 +87,10 @@ def confusion(axes: Axes, history: History) -> None:
     cells, sizes = history.scores.confusion, Counter[str]()
     for (label, predicted), count in cells.items():
         sizes.update({label: count, **({predicted: 0} if predicted not in (None, label) else {})})
-    names = [name for name, _ in sizes.most_common()]
+    names = [name for name, _ in sizes.most_common(_MOST_CELLS)]
     place, counts = {name: at for at, name in enumerate(names)}, np.zeros((len(names), len(names)))
     for (label, predicted), count in cells.items():
-        if predicted is not None:
+        if label in place and predicted in place:
             counts[place[label], place[predicted]] = count
     shares = counts / np.maximum([[sizes[name]] for name in names], 1)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
@@ -102,17 +105,18 @@ def confusion(axes: Axes, history: History) -> None:
     axes.set(xlabel=f"prediction{ranked}", ylabel="label")
 
 
-def _models(axes: Axes, histories: Histories, measure: str) -> Series:
+def _models(axes: Axes, histories: Histories, curve: Callable[[Series], Array]) -> History:
+    """Plot each model's curve, and return one of the histories for the baselines."""
     for name, history in histories.items():
-        series = history.labelled
-        axes.plot(series.ends(), series.rolling(series.sums[measure]), label=_short(name))
-    axes.set_xlabel(f"labelled events (mean of the last {series.window:,})")
+        axes.plot(history.labelled.ends(), curve(history.labelled), label=_short(name))
+    axes.set_xlabel(f"labelled events (mean of the last {history.labelled.window:,})")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return series
+    return history
 
 
-def _by_class(series: Series) -> list[np.ndarray]:
-    return [series.sums[name] for name in sorted(n for n in series.sums if isinstance(n, tuple))]
+def _mean_loss(series: Series) -> Array:
+    losses, predicted = (series.rolling(series.sums[name]) for name in ("losses", "predicted"))
+    return losses / np.where(predicted > 0, predicted, np.nan)
 
 
 def _legend(axes: Axes) -> None:

@@ -26,6 +26,7 @@ th { position: sticky; top: 0; background: white }
 td, th { padding: .2em .5em; border-bottom: 1px solid #ddd; text-align: right }
 .text { text-align: left; overflow-wrap: anywhere; min-width: 6em }
 """
+_MOST_ROWS = 1000
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -37,7 +38,8 @@ def page(
 ) -> str:
     summary, history = next(iter(summaries.values())), next(iter(histories.values()))
     scored = {name: one for name, one in histories.items() if one.labelled.size}
-    sections = []
+    notes = "".join(f"<li>{_text(message)}</li>" for message in display.warnings(summaries))
+    sections = [_section("Warnings", f"<ul>{notes}</ul>", wide=True)] if notes else []
     if scored:
         header, *rows = display.score_rows(summaries)
         sections += [
@@ -67,7 +69,9 @@ def page(
         for key, count in history.rejects.most_common()
     ]
     sections.append(
-        _section("Fields", _table(("field", "kind", "never-seen values"), fields[:1000], (0, 1)))
+        _section(
+            "Fields", _table(("field", "kind", "never-seen values"), fields[:_MOST_ROWS], (0, 1))
+        )
     )
     sections.append(
         _section(
@@ -88,7 +92,10 @@ def page(
 
 def _classes(model: Model, summary: Summary) -> str:
     telling = model.telling_values()
-    rows = [(*row, ", ".join(telling.get(row[0], []))) for row in display.class_rows(summary)]
+    rows = [
+        (*row, ", ".join(telling.get(row[0], [])))
+        for row in display.class_rows(summary)[:_MOST_ROWS]
+    ]
     return _table(("class", "labelled", "precision", "recall", "most telling"), rows, (0, 4))
 
 
