@@ -33,6 +33,12 @@ class Options:
     label: str = option("label", "FIELD", "The field of classes.", shared="followers")
     id: str = option("id", "FIELD", "The field that names an event.", shared="followers")
     weight: str | None = option(None, "FIELD", "The field of sample weights.", shared="followers")
+    event: str | None = option(
+        None,
+        "FIELD",
+        "The event is this field's object, JSON string or array of objects.",
+        shared="followers",
+    )
     only: Sequence[str] = option(
         (), "F", "Use only this field. A name or glob; repeats.", shared="followers"
     )

@@ -106,7 +106,7 @@ def worker(**given: Any) -> None:
 @flags.broker_flags
 @option("--topic", required=True, help="The topic to send to. It is created if missing.")
 @option("--partitions", type=click.IntRange(1), metavar="N", help="For a new topic.  [default: 1]")
-@flags_of(Options, only=["id", "label"])
+@flags_of(Options, only=["id", "label", "event"])
 @option(
     "--categorical",
     metavar="F",

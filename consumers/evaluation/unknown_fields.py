@@ -10,6 +10,7 @@ from streamnb.records import as_text
 
 from ..errors import UsageError, nearest
 from ..options import Options
+from ..processing.envelopes import envelope_field
 from ..processing.labels import class_named
 from ..records import Peek, Records
 from ..selection import opened
@@ -26,6 +27,7 @@ class UnknownFields:
     def __init__(self, options: Options, model: Model, peek: Peek) -> None:
         self._options, self._peek = options, peek
         self._names: dict[str, None] = {}
+        self._envelope: str | None = None
         self._was_empty = not model.n_learnt
         declared = model.schema.declared if self._was_empty else {}
         # Each glob that no field has matched yet, with its option.
@@ -43,6 +45,8 @@ class UnknownFields:
                 names = [name for name in _dotted(self._peek(value), "") if name not in self._names]
             except RecursionError:  # the step has rejected it, with the reason
                 continue
+            if names and self._envelope is None:
+                self._envelope = envelope_field(self._peek(value) or {}, self._options.label)
             if len(self._names) < _MOST_NAMES:
                 self._names |= dict.fromkeys(names)
             for glob in list(self._unmet) if names else ():
@@ -54,6 +58,9 @@ class UnknownFields:
     def doubts(self, model: Model, any_label: bool) -> Iterator[tuple[str, bool]]:
         """Each message, and whether it must be a mistake if these were all the events."""
         options = self._options
+        if self._envelope is not None and options.label not in self._names and not any_label:
+            inside = f"the field {options.label!r} is inside {self._envelope!r}"
+            yield f"{inside}: give --event {self._envelope}", self._was_empty
         for glob, option in self._unmet.items():
             message = f"--{option} {glob!r}: no event has such a field{nearest(glob, self._names)}"
             # A field that is to be left out may well be absent, and so may labels in a scoring run.

@@ -12,7 +12,7 @@ from streamnb import InputError, Limits
 from streamnb.records import PACKING_ERRORS, Fault, Labels, limit_fault, pack, pack_event, quote
 
 from ..options import Options
-from ..records import Columns, Malformed
+from ..records import Columns, Malformed, Records
 from ..selection import Selection, pop_column
 from . import roles
 from .labels import ClassNames
@@ -52,6 +52,10 @@ class EventReader:
         self._default_label = default and self._classes.of(default)
         self._roles = options.id, options.label, options.weight
         self._selection = Selection(options, limits.depth)
+
+    def read_records(self, records: Records) -> tuple[Records, Events]:
+        """The events, and the record of each."""
+        return records, self.read(records.values)
 
     def read(self, values: Sequence[Any]) -> Events:
         options, events = self._options, Events([])

@@ -62,7 +62,7 @@ class JoiningStep(Step):
         return Learner(self.learner.model.clone(include_attributes=True))
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
-        events, plan = self.reader.read(records.values), Plan()
+        (records, events), plan = self.reader.read_records(records), Plan()
         if self._delay:
             indices = self._hold(self._delay, events, plan)
         else:

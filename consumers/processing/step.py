@@ -1,5 +1,7 @@
 """The step for events that bring their labels with them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamnb import Model
@@ -7,7 +9,7 @@ from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Row
 
 from ..options import Options
 from ..records import Records
-from .decoding import EventReader
+from .envelopes import reader_for
 from .join_buffer import JoinBuffer
 from .labels import class_named
 from .outcome import Outcome
@@ -21,12 +23,13 @@ class Step:
         self.options, self.learner = options, Learner(model)
         self.waiting: dict[int | None, JoinBuffer] = {}
         """By partition. Nothing waits unless labels are late."""
-        self.reader = EventReader(options, model.schema.limits, model.classes_)
+        self.reader = reader_for(options, model.schema.limits, model.classes_)
         self._last_label: str | None = None
 
     def process(self, records: Records, learn: bool = True) -> Outcome:
         """Without `learn` the model stays as it is, and the lesson is for its replicas to learn."""
-        events, kept = self.reader.read(records.values), range(records.size)
+        records, events = self.reader.read_records(records)
+        kept: Sequence[int] = range(records.size)
         rows, labels = Rows(events.fields, events.labels, events.weights), events.labels
         batch, lesson = self.learner.predict(rows, events.refuse, self._rule(labels), learn)
         if dropped := events.dropped():

@@ -1,6 +1,7 @@
 """Sends logs to a topic."""
 
 import logging
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ from ..formats.recordings import payload_of
 from ..formats.settings import Reading
 from ..kafka.interface import Cluster, Message, Producer
 from ..processing.decoding import EventReader
+from ..processing.envelopes import reader_for
 from ..processing.roles import join_key
 from ..records import Malformed, Records
 
@@ -29,9 +31,12 @@ def produce(
 ) -> int:
     """Returns how many records were sent. `rate` is in records a second."""
     sent, size, pacer = 0, 0, _Pacer(rate, keep_pace)
-    events = EventReader(reading.options, reading.limits)
+    events = reader_for(reading.options, reading.limits)
     with closing(cluster.producer()) as producer:
         for records in read_logs(logs, reading):
+            if not size and (names := getattr(records.values, "categorical", None)):
+                flags = " ".join(f"--categorical {shlex.quote(name)}" for name in sorted(names))
+                log.info("JSON has no categorical type: give the worker %s", flags)
             size = size or _ensure_topic(cluster, topic, partitions, records, reading)
             messages = list(_messages(records, events, topic, size))
             pacer.send(producer, messages, sent)
@@ -47,9 +52,8 @@ def _ensure_topic(
     if topic not in cluster.topics([topic]):
         config = {"max.message.bytes": str(2 * reading.limits.event_bytes)}
         if any(stamp and stamp < time.time() * 1000 - _DAY_MS for stamp in first.timestamps):
-            config["retention.ms"] = (
-                "-1"  # retention goes by these old times, and would delete them
-            )
+            # Retention goes by these old timestamps, and would delete the records at once.
+            config["retention.ms"] = "-1"
         cluster.create_topic(topic, partitions or 1, config)
     size = cluster.topics([topic])[topic].partitions
     if partitions not in (None, size):
