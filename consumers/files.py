@@ -2,9 +2,11 @@
 
 import gzip
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import IO
 
 from streamnb.records import replacing
@@ -14,8 +16,23 @@ from .errors import UsageError
 Path = str | os.PathLike[str]
 
 
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each path, or for a folder the files at any depth within it, in name order."""
+    for path in paths:
+        if path == "-" or not os.path.isdir(path):
+            yield path
+        else:
+            names = sorted(filterfalse(is_hidden, os.listdir(path)))
+            yield from files_in(os.path.join(path, name) for name in names)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a name in a folder or archive is bookkeeping, such as _SUCCESS or .part-0.crc."""
+    return any(re.match(r"\.[^.]|_[^=]*$", part) for part in name.split("/"))
+
+
 def check_distinct(inputs: Iterable[Path | None], outputs: Mapping[str, Path | None]) -> None:
-    taken = {_identity(path): "an input" for path in inputs if path is not None}
+    taken = {_identity(path): "an input" for path in files_in(filter(None, inputs))}
     for option, path in outputs.items():
         if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
             continue

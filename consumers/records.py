@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -30,6 +30,8 @@ class Columns(Sequence[Any]):
     by_name: dict[str, Sequence[Any]]
     size: int
     is_flat: bool = True
+    categorical: frozenset[str] = frozenset()
+    """The columns whose type in the file is categorical, even if their values are numbers."""
 
     def __len__(self) -> int:
         return self.size
@@ -37,7 +39,7 @@ class Columns(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         cells = {name: column[index] for name, column in self.by_name.items()}
         rows = range(self.size)[index]
-        return Columns(cells, len(rows), self.is_flat) if isinstance(rows, range) else cells
+        return replace(self, by_name=cells, size=len(rows)) if isinstance(rows, range) else cells
 
     def __iter__(self) -> Iterator[Any]:
         rows = zip(*self.by_name.values(), strict=True) if self.by_name else repeat((), self.size)

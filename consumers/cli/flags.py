@@ -16,7 +16,7 @@ Flags = dict[str, Any]
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-LOG = click.Path(exists=True, dir_okay=False, allow_dash=True)
+LOG = click.Path(exists=True, allow_dash=True)
 EXISTING = click.Path(exists=True, dir_okay=False)
 OUTPUT = click.Path(dir_okay=False, allow_dash=True)
 ABOVE_ZERO = click.FloatRange(min=0, min_open=True)

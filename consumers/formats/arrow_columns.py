@@ -16,24 +16,16 @@ def distinct_and_codes(strings: Any) -> tuple[list[Any], Array]:
 
 
 def spread(distinct: Sequence[Any], codes: Array) -> list[Any]:
-    values: list[Any] = np.fromiter(distinct, object, len(distinct))[codes].tolist()
-    return values
+    return np.fromiter(distinct, object, len(distinct))[codes].tolist()  # type: ignore[no-any-return]
 
 
-def split_columns(
-    lines: list[bytes], separator: str, width: int
-) -> list[tuple[list[Any], Array]] | None:
-    """The cells of lines that have no quotes, or None unless each line has `width` of them."""
-    names, data = list(map(str, range(width))), b"".join(lines)
-    try:
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            csv.ParseOptions(delimiter=separator, quote_char=False),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except ValueError:
-        return None
-    if len(table) != len(lines):
-        return None
+def split_columns(data: bytes, separator: str, width: int) -> list[tuple[list[Any], Array]]:
+    """The cells of each column. Raises ValueError unless each line has `width` of them."""
+    names = list(map(str, range(width)))
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
     return [distinct_and_codes(column.combine_chunks()) for column in table.columns]

@@ -1,143 +1,142 @@
-"""Gives the cells of a table their types, a column at a time."""
+"""Reads a table's cells as the file spells its numbers, booleans and missing values."""
 
+import logging
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import msgspec
 
 from streamnb.records import quote
 
-MISSING = frozenset(("", "?"))
-_MISSING_NUMBERS = MISSING | {"na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "\\n"}
-_NOT_WORDS = dict.fromkeys(MISSING) | {
+from .settings import Reading
+
+log = logging.getLogger("streamnb")
+_NULLS = frozenset(("NA", "NULL", "\\N"))
+_NO_NUMBER = {"", "?", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "\\n"}
+_NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?"}  # a spreadsheet's errors
+_NOT_WORDS = {"": None, "?": None} | {
     spell(str(value)): value for value in (True, False) for spell in (str, str.lower, str.upper)
 }
+_REGION = re.compile(r"(?!NO|OK)[A-Z]{2}|EMEA|APAC|LATAM")
 _PADDED = re.compile(r"0\d+")
-_LONGEST_WHOLE = 31
-_WHOLE = re.compile(rf"-?[1-9]\d{{,{_LONGEST_WHOLE - 1}}}|0", re.ASCII)
+_WHOLE = re.compile(r"-?[1-9]\d{,30}|0", re.ASCII)
 _WHOLE_AS_FLOAT = re.compile(r"^(-?[1-9]\d*|0)\.0$")  # as pandas writes a column that has gaps
+_UNITS, _GROUPING = "$€£¥% \xa0\u202f", "'\u2019 \xa0\u202f"
 _NUMERALS = {
     point: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019 \xa0\u202f]\d{{3}})+)"
-        rf"(?:[{point}]\d*)?"
+        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GROUPING}]\d{{3}})+)(?:[{point}]\d*)?"
         rf"|[{point}]\d+)(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
     for point, group in (".,", ",.")
 }
-_NO_GROUPING = {
-    point: str.maketrans(point + "\u2212", ".-", group + "'\u2019 \xa0\u202f")
-    for point, group in (".,", ",.")
-}
+_AS_PYTHON = {p: str.maketrans(p + "\u2212", ".-", group + _GROUPING) for p, group in (".,", ",.")}
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
+has_nulls = re.compile(rb"N(?:A\b|ULL\b|(?<=\\N))").search
+mark_quoted = partial(re.compile(rb'"(?<!"")([A-Z]{2,5}|\\N)"(?!")').sub, b'"\\1\x1f"')
+"""csv doesn't tell NA from "NA", so a quoted code gets a last character that `strip` removes."""
 
-class AmbiguousNumberError(ValueError):
-    pass
+
+class AmbiguousNumberError(Exception):
+    """Holds a column's name, and its cell that may have either decimal mark."""
 
 
-def is_numeral(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMERALS.values())
+def stripped(cells: Iterable[str]) -> list[str]:
+    return list(map(str.strip, cells))
+
+
+def whole_or_text(cell: str) -> int | str | None:
+    return int(cell) if _WHOLE.fullmatch(cell) else cell or None
 
 
 def is_numeric(cells: Sequence[str]) -> bool | None:
-    """Whether most of a column is numbers, none padded like a code. None if it is all missing."""
-    present = [cell for cell in cells if cell.lower() not in _MISSING_NUMBERS]
-    if not present:
-        return False if set(cells) - MISSING else None
-    numerals = {cell for cell in set(present) if is_numeral(cell)}
-    mostly = 2 * sum(map(numerals.__contains__, present)) > len(present)
+    """Whether most distinct cells are numbers, and not codes like 007. None if all are missing."""
+    present = {cell.strip(_UNITS) for cell in set(cells) if cell.lower() not in _NO_NUMBER}
+    numerals = [cell for cell in present if any(n.fullmatch(cell) for n in _NUMERALS.values())]
     are_codes = any(map(_PADDED.fullmatch, numerals)) and all(map(str.isdigit, numerals))
-    return mostly and not are_codes
+    return 2 * len(numerals) >= len(present) and not are_codes if present else None
 
 
-def decimal_marks(cells: Sequence[str]) -> set[str]:
-    """The decimal marks that some cell can only be read with."""
-    marks: set[str] = set()
-    for cell in set(cells):
-        if "." in cell or "," in cell:
-            readings = [mark for mark, pattern in _NUMERALS.items() if pattern.fullmatch(cell)]
-            marks.update(readings if len(readings) == 1 else ())
-    return marks
+def _marks(cell: str) -> str:
+    """The decimal marks with which a cell is a number."""
+    return "".join(m for m, numeral in _NUMERALS.items() if numeral.fullmatch(cell.strip(_UNITS)))
 
 
-@dataclass
-class Column:
-    """A column is numbers, booleans or text throughout, as its first cells decide."""
+class CellReader:
+    """Takes a table's blocks in order, and keeps what the earlier ones showed of each column."""
 
-    name: str
-    role: str | None
-    """"id", "label", a declared kind, or None."""
-    numeric: bool | None = None
-    decimal: str | None = None
-    strays: dict[int, str] = field(default_factory=dict)
-    """Why each row of the last call that isn't a number was refused."""
+    def __init__(self, names: Iterable[str], file: str, separator: str, reading: Reading) -> None:
+        self._roles = {name: reading.role(name) for name in names}
+        self._file, self._separator, self._reading = file, separator, reading
+        self._is_numeric: dict[str, bool | None] = {}
+        self._decimal: dict[str, str] = {}
+        self._null_labels: frozenset[str] | None = None
 
-    def settle(self, cells: Sequence[str]) -> None:
-        if self.numeric is None:
-            if self.role in ("categorical", "text", "ignored", "label"):
-                self.numeric = False
-            else:
-                self.numeric = self.role == "numeric" or is_numeric(cells)
+    def values(self, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[Any]]:
+        cells = {name: stripped(column) for name, column in columns.items()}
+        for name, role in self._roles.items():
+            if self._is_numeric.get(name) is None:
+                self._is_numeric[name] = role == "numeric" if role else is_numeric(cells[name])
+            if self._is_numeric[name] and name not in self._decimal:
+                joined = "".join(cells[name])
+                marks = set(map(_marks, set(cells[name]))) if "." in joined or "," in joined else ()
+                if ("." in marks) != ("," in marks):
+                    self._decimal[name] = "." if "." in marks else ","
+        if (label := self._reading.options.label) in cells:
+            cells[label] = self._without_nulls(columns[label])
+        return {name: self._column(name, role, cells[name]) for name, role in self._roles.items()}
 
-    def values(self, cells: Sequence[str]) -> Sequence[Any]:
-        self.strays = {}
-        if self.role == "id":
-            return _ids(cells)
-        if not self.numeric:
-            return self._words(cells)
-        joined = ",".join(cells)
-        if (self.decimal == "." or "." not in joined) and (numbers := _as_json(joined, len(cells))):
-            return numbers
-        values = _convert_distinct(cells, self._number)
-        if str in set(map(type, values)):
-            for row, value in enumerate(values):
-                if type(value) is str:
-                    self.strays[row] = (
-                        f"field {quote(self.name)}: expected a number, got {quote(value)}"
-                    )
-        return values
+    def _column(self, name: str, role: str | None, cells: list[str]) -> Sequence[Any]:
+        if role == "id" or self._is_numeric[name]:
+            joined, mark = ",".join(cells), self._reading.form.decimal or self._decimal.get(name)
+            if "".join(cells).isdigit() if role == "id" else mark == "." or "." not in joined:
+                with suppress(msgspec.DecodeError):  # one call reads numbers as JSON spells them
+                    if len(numbers := _decode_numbers(f"[{joined}]")) == len(cells):
+                        return numbers
+            convert = whole_or_text if role == "id" else partial(self._number, name, mark)
+            return list(map(cache(convert), cells))
+        if role in ("categorical", "label") and ".0" in "".join(cells):
+            cells = [_WHOLE_AS_FLOAT.sub(r"\1", cell) for cell in cells]
+        is_text = role == "text" or _NOT_WORDS.keys().isdisjoint(cells)
+        return cells if is_text else list(map(_NOT_WORDS.get, cells, cells))
 
-    def _words(self, cells: Sequence[str]) -> Sequence[Any]:
-        if self.role in ("categorical", "label") and ".0" in "".join(cells):
-            cells = _convert_distinct(cells, lambda cell: _WHOLE_AS_FLOAT.sub(r"\1", cell))
-        if self.role == "text" or _NOT_WORDS.keys().isdisjoint(cells):
-            return cells
-        return list(map(_NOT_WORDS.get, cells, cells))
+    def _without_nulls(self, labels: Sequence[str]) -> list[str]:
+        """An unquoted NA is a missing label, except beside regions such as EU."""
+        distinct = {cell.strip(" ") for cell in set(labels)}
+        if self._null_labels is None and distinct & _NULLS:
+            has_regions = any(map(_REGION.fullmatch, distinct - _NULLS))
+            self._null_labels = _NULLS - {"NA"} if has_regions else _NULLS
+            for null in sorted(distinct & self._null_labels):
+                log.warning("%s: %s is taken as no label; quote it for a class", self._file, null)
+        nulls = self._null_labels or ()
+        return ["" if cell.strip(" ") in nulls else cell.strip() for cell in labels]
 
-    def _number(self, cell: str) -> object:
-        """The cell's number, None if it is missing, or the cell itself if it is neither."""
-        if cell.lower() in _MISSING_NUMBERS:
+    def _number(self, name: str, mark: str | None, cell: str) -> object:
+        """A cell that is no number stays as it is, for the model to read."""
+        if cell.lower() in _NO_NUMBER:
             return None
-        readings = {
-            float(cell.translate(_NO_GROUPING[mark]))
-            for mark in self.decimal or ".,"
-            if _NUMERALS[mark].fullmatch(cell)
-        }
-        if len(readings) > 1:
-            raise AmbiguousNumberError(cell)
-        return int(cell) if _WHOLE.fullmatch(cell) else readings.pop() if readings else cell
+        if _WHOLE.fullmatch(cell):
+            return int(cell)
+        bare, marks = cell.strip(_UNITS), _marks(cell)
+        if (bare != cell and mark != ",") or _PADDED.fullmatch(cell):
+            return cell
+        numbers = {m: float(bare.translate(_AS_PYTHON[m])) for m in marks if mark in (None, m)}
+        if len(set(numbers.values())) > 1:
+            return numbers[self._assumed_mark(name, cell)]
+        return next(filter(math.isfinite, numbers.values()), _NOT_WORDS.get(cell, cell))
 
-
-def _ids(cells: Sequence[str]) -> Sequence[Any]:
-    joined = ",".join(cells)
-    are_digits = joined.replace(",", "").isdigit() and max(map(len, cells)) <= _LONGEST_WHOLE
-    if are_digits and (numbers := _as_json(joined, len(cells))):
-        return numbers
-    return [int(cell) if _WHOLE.fullmatch(cell) else cell or None for cell in cells]
-
-
-def _as_json(joined: str, size: int) -> list[Any] | None:
-    """Cells joined by commas, read in one call if each is a number as JSON spells them."""
-    with suppress(msgspec.DecodeError):
-        if len(numbers := _decode_numbers(f"[{joined}]")) == size:
-            return numbers
-    return None
-
-
-def _convert_distinct(cells: Sequence[str], convert: Callable[[str], object]) -> list[Any]:
-    converted = {cell: convert(cell) for cell in dict.fromkeys(cells)}
-    return list(map(converted.__getitem__, cells))
+    def _assumed_mark(self, name: str, cell: str) -> str:
+        """For a cell such as 1.234 in a column that leaves its decimal mark open."""
+        if len(others := set(self._decimal.values())) != 1:
+            if self._separator == ";" or "," in cell:
+                raise AmbiguousNumberError(name, cell)
+            if self._separator != ",":
+                taken = f"the dots in {quote(name)} are taken as decimal marks"
+                log.warning("%s: %s; see --decimal", self._file, taken)
+            others = {"."}
+        return self._decimal.setdefault(name, others.pop())

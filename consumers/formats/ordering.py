@@ -28,16 +28,15 @@ def by_time(
         topics: set[str | None] = set()
         has_partitions = True
         for logged in logs:
-            records = (
-                _stamped(logged, peek) if time_field is None else _timed(logged, time_field, peek)
-            )
+            records = _timed(logged, time_field, peek) if time_field else _stamped(logged, peek)
             rows = []
             for record in zip(*records, strict=True):
                 topic, partition, _, time = record[:4]
                 stream = topic == labels_topic, partition
                 if time is not None:
                     has_partitions &= partition is not None
-                    # A partition keeps its own order. A plain log may be in any.
+                    # A partition's time never goes back, so its records stay in offset order.
+                    # A plain log's records are sorted by their own times.
                     if partition is None or time > clocks[stream]:
                         clocks[stream] = float(time)
                 # sqlite3 binds these exact types without looking for an adapter.
@@ -49,7 +48,8 @@ def by_time(
         ordered = spill.execute("SELECT record FROM records ORDER BY time, is_label, rowid")
         while found := ordered.fetchmany(_BLOCK):
             block = Records.of(pickle.loads(record) for (record,) in found)
-            # Joins are within a partition, so a recording drops its own to meet a plain log.
+            # A label joins only its own partition's events, and a plain log has no partitions.
+            # So when there is one among the logs, no record keeps its partition.
             yield block if has_partitions else block._replace(partitions=[None] * block.size)
 
 
@@ -75,7 +75,7 @@ def _check_topic(labels_topic: str, topics: list[str]) -> None:
 
 
 def _stamped(records: Records, peek: Peek) -> Records:
-    """With no field of times, each event must bring a timestamp of its own."""
+    """Without --time, check that each event has a Kafka timestamp."""
     for index, time in enumerate(records.timestamps):
         if time is None and peek(records.values[index]) is not None:
             advice = "late labels need times: name their field with --time"
@@ -84,7 +84,7 @@ def _stamped(records: Records, peek: Peek) -> Records:
 
 
 def _timed(records: Records, field: str, peek: Peek) -> Records:
-    """A record that is no event gets no time. The step rejects it, with the reason."""
+    """Take timestamps from `field`. An undecodable record gets none, and is rejected later."""
     values = list(records.values)
     times: list[int | None] = [None] * records.size
     for index, event in enumerate(map(peek, values)):
@@ -95,9 +95,8 @@ def _timed(records: Records, field: str, peek: Peek) -> Records:
             times[index] = milliseconds(time)
         except (TypeError, ValueError, OverflowError):
             reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
-            values[index] = Malformed(
-                payload_of(records.at(index)) or b"", Fault("bad_time", reason)
-            )
+            raw = payload_of(records.at(index)) or b""
+            values[index] = Malformed(raw, Fault("bad_time", reason))
     return records._replace(timestamps=times, values=values)
 
 

@@ -1,23 +1,36 @@
 """Tells a log's format from its content, and reads it as records."""
 
 import codecs
-import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 from ..errors import StreamError
-from ..files import Path
+from ..files import Path, files_in
 from ..records import Records
 from . import recordings
-from .json_logs import Numbered, json_array, json_lines
+from .json_logs import array_field, is_json_stream, json_lines, json_stream
+from .partitions import with_partition_columns
 from .settings import Reading
-from .source import as_utf8, name_of, read_blocks, split_lines
+from .source import Numbered, read_files, split_lines, utf8_blocks
 from .tables import table
 
+log = logging.getLogger("streamnb")
 _MOST_RECORDS = 4096
-# A recorded record may spell each byte of its payload as six.
+# JSON may spell each byte of a recorded payload as six.
 _RECORDING_OVERHEAD = 7
+_ARFF = re.compile(rb"(?:\s*%.*)*+\s*@relation\s", re.IGNORECASE)
+# These would otherwise be misread as tables.
+_UNSUPPORTED = {
+    rb"#separator ": "a Zeek log: have Zeek write JSON, or convert it with zeek-cut -m",
+    rb"(#.*\n)*[-+\d.,]+( qid:\d+)?( \d+:[-+\d.eE]+)+ *(#.*)?\r?\n": "LIBSVM: convert it to CSV",
+    rb"\xd0\xcf\x11\xe0": "a workbook: save the table as CSV",
+    rb"(?s:.{257}ustar[ \0]|PK\x03\x04)": "an archive: unpack it, and name the folder",
+    rb"ARROW1\0|ORC[\0-\x1f]|SQLite format": "Arrow, ORC or SQLite: save the table as Parquet",
+    rb"(?s:.{,3}(\0.){8})": "not UTF-8 text: name its --encoding, such as utf-16",
+}
 
 
 def read_logs(
@@ -25,72 +38,57 @@ def read_logs(
 ) -> Iterator[Records]:
     """The records of each log in turn, a few thousand at a time."""
     offset = 0
-    for path in paths:
-        for part in _read(path, reading, advance):
-            records = (
-                part
-                if isinstance(part, Records)
-                else Records.from_file(name_of(path), *part, offset)
-            )
-            offset += records.size
-            if 0 < records.size <= _MOST_RECORDS:
-                yield records
-                continue
-            for start in range(0, records.size, _MOST_RECORDS):
-                yield records.between(start, start + _MOST_RECORDS)
+
+    def read(file: Any, name: str) -> Iterator[Records]:
+        nonlocal offset
+        for part in _read(file, name, reading):
+            if not isinstance(part, Records):
+                values = with_partition_columns(part[1], name, reading)
+                part = Records.from_file(name, part[0], values, offset)
+            offset += part.size
+            for start in range(0, part.size, _MOST_RECORDS):
+                yield part.between(start, start + _MOST_RECORDS)
+
+    return chain.from_iterable(read_files(path, advance, read) for path in files_in(paths))
 
 
-def _read(
-    path: Path, reading: Reading, advance: Callable[[int], object]
-) -> Iterator[Records | Numbered]:
-    name, limits, raw = name_of(path), reading.limits, read_blocks(path, advance)
-    head = next(raw, b"")
-    if head.startswith(b"PAR1"):
+def _read(file: Any, name: str, reading: Reading) -> Iterator[Records | Numbered]:
+    magic, limits = file.peek(4)[:4], reading.limits
+    if magic == b"PAR1":
         from .parquet import parquet
 
-        return parquet(chain([head], raw), name, reading)
-    blocks = as_utf8(chain([head], raw), reading.form.encoding, name)
-    head = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+        return parquet(file, name, reading)
+    if magic == b"Obj\x01":
+        from .avro import avro
+
+        return avro(file, name)
+    blocks = utf8_blocks(file, name, reading.form.encoding)
+    head = recordings.without_notices(next(blocks, b"").removeprefix(codecs.BOM_UTF8))
     if not head.strip():
         return iter(())
-    if head.startswith(b"PK\x03\x04"):
-        raise StreamError(f"{name}: a zip archive or workbook: save the table as CSV")
-    if head[:200].count(0) > len(head[:200]) / 4:
-        raise StreamError(f"{name}: not UTF-8 text: name its --encoding, such as utf-16")
-    blocks = chain([head], blocks)
-    sample = [line for line in head.splitlines()[:50] if line.strip()]
-    for is_recorded, parse in (
-        (recordings.is_kcat, recordings.from_kcat),
-        (recordings.is_console, recordings.from_console),
-    ):
-        if 2 * sum(map(is_recorded, sample)) >= len(sample) and (
-            is_recorded(sample[0]) or parse is recordings.from_kcat
-        ):
-            lines = split_lines(blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes)
-            return recordings.recorded(json_lines(lines), name, parse)
-    if _spans_lines(head, sample):
-        return json_array(blocks, name, limits)
-    is_table = _is_table(name, sample, reading)
+    for pattern, cause in _UNSUPPORTED.items():
+        if re.match(pattern, head) and not reading.options.decoder:
+            raise StreamError(f"{name}: {cause}")
+    blocks, sample = chain([head], blocks), list(filter(bytes.strip, head.splitlines()[:50]))
+    if parse := recordings.parser_for(sample):
+        lines = split_lines(blocks, limits, _RECORDING_OVERHEAD * limits.event_bytes)
+        return recordings.recorded(json_lines(lines), name, parse)
+    text, event = head.decode(errors="replace"), reading.options.event
+    if event is None and len(head) >= limits.event_bytes and (field := array_field(text)):
+        log.warning("%s: if the events are the items of %r, give --event %s", name, field, field)
+    if is_json_stream(text, sample, event):
+        return json_stream(blocks, name, reading)
     lines = split_lines(blocks, limits, limits.event_bytes)
-    return table(lines, name, reading) if is_table else json_lines(lines)
+    if _ARFF.match(head):
+        from .arff import arff
 
-
-def _spans_lines(head: bytes, sample: list[bytes]) -> bool:
-    """Whether a log is a JSON array, or objects laid out over lines."""
-    if not re.match(rb"\s*(\[\s*[{\]]|\{\s*\n\s*\")", head):
-        return False
-    try:
-        json.loads(sample[0])
-    except (ValueError, RecursionError):
-        return True
-    return len(sample) == 1
+        return arff(json_lines(lines), name, reading)
+    return table(lines, name, reading) if _is_table(name, sample, reading) else json_lines(lines)
 
 
 def _is_table(name: str, sample: list[bytes], reading: Reading) -> bool:
-    suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
+    suffix = re.sub(r"\.(gz|zst|bz2|xz)$", "", name.lower()).rpartition(".")[2]
     objects = sum(line.lstrip().startswith(b"{") for line in sample)
-    if 2 * objects > len(sample):
-        return False
     if suffix in ("csv", "tsv") or reading.form.columns:
-        return True
+        return 2 * objects <= len(sample)
     return not (objects or suffix in ("jsonl", "ndjson", "json") or reading.options.decoder)

@@ -19,7 +19,7 @@ from ..evaluation.diagnostics import Diagnostics
 from ..evaluation.leaks import LeakFinder
 from ..evaluation.scores import Scores
 from ..evaluation.unknown_fields import UnknownFields
-from ..files import Path, check_distinct
+from ..files import Path, check_distinct, files_in
 from ..formats.log_format import LogFormat
 from ..formats.ordering import by_time
 from ..formats.reading import read_logs
@@ -85,7 +85,8 @@ def run(
     peek = first.step.reader.peek
     unknown_fields = UnknownFields(options, first.model, peek)
     leak_finder, n_records = LeakFinder(), 0
-    sizes = [0 if path == "-" else os.path.getsize(path) for path in (*source.logs, *source.labels)]
+    files = files_in((*source.logs, *source.labels))
+    sizes = [0 if path == "-" else os.path.getsize(path) for path in files]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
     with tqdm(
         total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden

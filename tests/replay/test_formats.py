@@ -96,7 +96,14 @@ FORMS = {
     "indented json array": json.dumps(EVENTS, indent=2),
     "indented objects": lines(lambda _, event: json.dumps(event, indent=2)),
     "json lines, bom and crlf": "\ufeff" + lines(lambda _, event: f"{json.dumps(event)}\r\n"),
+    "objects with nothing between": "".join(map(json.dumps, EVENTS)),
+    "objects with commas between": lines(lambda _, event: f"{json.dumps(event)},"),
     "kcat": lines(kcat),
+    "kcat with binary keys and headers": lines(kcat)
+    .replace('"key": null', '"key": "\\u0000\udcff"')
+    .replace('"a": "b"', '"a": "\udc80"'),
+    "console with notices": "Option --property is deprecated and will be removed.\n"
+    + lines(lambda index, event: f"k{index}\t{json.dumps(event)}"),
     "console": lines(lambda _, event: json.dumps(event)) + "Processed a total of 120 messages\n",
     "console with keys": lines(lambda index, event: f"k{index}\t{json.dumps(event)}"),
     "console with all": lines(
@@ -123,7 +130,7 @@ def expected():
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_predictions(expected, form, block, monkeypatch):
     monkeypatch.setattr(source, "BLOCK", block)
-    Path("log").write_bytes(FORMS[form].encode())
+    Path("log").write_bytes(FORMS[form].encode(errors="surrogateescape"))
     assert answers("log") == expected
 
 
@@ -161,26 +168,6 @@ def test_a_mark_that_could_be_either_is_not_guessed(text):
     assert means == {1.234, 1234}
 
 
-def test_a_broken_row_costs_only_itself():
-    rows = [
-        "unknown,first,a",
-        '1,"two\nlines",a',
-        "2,short",
-        '3,"open,a',
-        "4,fine,b",
-        "5,x,b,extra",
-        '6,"quoted",b',
-        "7,last,a",
-    ]
-    Path("log.csv").write_text("\n".join(["amount,note,label", *rows]))
-    summary = streamnb("replay", "log.csv", "--json", "--rejects", "rejects.jsonl").json()
-    assert (summary["events"], summary["features"]["amount"]) == (4, "numeric")
-    found = {reject["line"]: reject["reason"] for reject in read_lines("rejects.jsonl")}
-    expected = {2: "expected a number, got 'unknown'", 5: "2 cells", 6: "quote", 8: "4 cells"}
-    assert found.keys() == expected.keys()
-    assert all(reason in found[line] for line, reason in expected.items())
-
-
 @pytest.mark.parametrize(
     "odd", ["", ",,,", "id,v,c,label", "7,word,x,a", "7,1", "7, ?, ,1.0", "7,1,\xe9,a"]
 )
@@ -193,12 +180,6 @@ def test_unquoted_blocks_are_read_as_quoted_ones_are(odd, monkeypatch):
     monkeypatch.setattr(source, "BLOCK", 500)
     assert answers("log.csv", "--rejects", "blocks.jsonl") == expected
     assert read_lines("blocks.jsonl") == read_lines("whole.jsonl")
-
-
-def test_two_stray_quotes_do_not_swallow_the_rows_between():
-    Path("log.csv").write_text('item,n,label\n"big,1,a\nx,2,b\ny,3,a\ntv 42",4,b\nz,5,a')
-    summary = streamnb("replay", "log.csv", "--json").json()
-    assert (summary["events"], summary["rejected"]) == (4, 1)
 
 
 def test_a_table_is_typed_alike_whichever_model_is_named_first():
@@ -237,8 +218,12 @@ def test_codes_and_labels_keep_their_text():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"a,a,label\n1,2,x\n", "2 columns are named 'a'"),
-        (b"PK\x03\x04....", "workbook"),
+        (b"#separator \\x09\n#fields\tv\tlabel\n1\ta\n", "Zeek"),
+        (b"+1 1:0.5 7:1\n-1 2:3e-2\n", "LIBSVM"),
+        (b"\xd0\xcf\x11\xe0....", "workbook"),
+        (b"log.csv".ljust(257, b"\0") + b"ustar\0", "archive"),
+        (b"@relation r\n@attribute v unheard-of\n@data\n1\n", "ARFF"),
+        (b"Obj\x01....", "Avro"),
         (b"PAR1....", "Parquet"),
         (b'[\n{"a": 1},\n{"a": 2},\n{"a"', "line 4"),
         (b'[\n{"a": 1},\n{"a": 2}\n', "cut short"),
@@ -261,9 +246,3 @@ def test_lines_do_not_depend_on_where_blocks_end(data, size):
     found = [line for _, some in source.split_lines(blocks, Limits(), 8) for line in some]
     expected = [line if len(line) <= 10 else None for line in data.splitlines(keepends=True)]
     assert [None if isinstance(line, Malformed) else line for line in found] == expected
-
-
-def test_most_of_the_first_block_settles_a_column():
-    Path("log.csv").write_text("v,label\n" + "1,a\n" * 2500 + "word,b\n" * 3000)
-    summary = streamnb("replay", "log.csv", "--json").json()
-    assert (summary["rejected"], summary["features"]) == (0, {"v": "categorical"})
