@@ -54,6 +54,8 @@ def warnings(by_model: dict[str, dict[str, Any]]) -> list[str]:
 
 def counts(summary: dict[str, Any]) -> str:
     rare = {"tombstones": summary["tombstones"], **summary.get("late_labels", {})}
+    if summary["labelled"] and "late_labels" not in summary:
+        rare["with the label missing"] = summary["events"] - summary["labelled"]
     rare["with no prediction yet"] = summary["no_prediction"]
     shown = {name: summary[name] for name in ("events", "labelled", "rejected")}
     shown |= {name: count for name, count in rare.items() if count}

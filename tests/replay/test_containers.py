@@ -129,7 +129,7 @@ def test_parquet_gives_replay_the_events_that_produce_sends():
             {"price": 1.5, "at": "2026-05-01 14:00:00.000+0200"},
         ),
         "prices": ([Decimal("2.25"), None], pa.list_(price), [2.25, None]),
-        "pair": ([1, 2], pa.list_(pa.int8(), 2), [1, 2]),
+        "pair": ([1, 2], pa.large_list(pa.int8()), [1, 2]),
         "stock": ([(7, b"tea")], pa.map_(pa.int32(), pa.binary()), {"7": "tea"}),
         "token": (uuid.UUID(int=1).bytes, pa.uuid(), "\0" * 15 + "\1"),
     }

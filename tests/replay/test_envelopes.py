@@ -54,10 +54,10 @@ def test_the_message_suggests_the_option(envelopes):
 
 def test_a_bad_event_is_rejected_alone_and_in_its_envelope():
     good, bad = {"v": 1, "label": "a"}, {"v": 2, "label": ["a"]}
-    contents = [[good, bad, 7, good], None, [], "{", good]
+    contents = [[good, bad, 7, good], None, [], "{", [good] * 5]
     log = write_lines("log.jsonl", [*({"e": content} for content in contents), good, b"junk"])
     summary = streamnb("replay", log, "--event", "e", "--json", "--rejects", "r.jsonl").json()
-    assert [summary[count] for count in ("events", "rejected", "tombstones")] == [3, 5, 2]
+    assert [summary[count] for count in ("events", "rejected", "tombstones")] == [7, 5, 2]
     rejects = read_lines("r.jsonl")
     assert [reject["line"] for reject in rejects] == [1, 1, 4, 6, 7]
     assert json.loads(rejects[0]["payload"]) == {"e": bad}

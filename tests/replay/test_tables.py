@@ -127,6 +127,11 @@ def test_each_cell_is_read_for_what_it_is(cells, values):
     assert [event["v"] for event in events] == values
 
 
+def test_the_summary_counts_missing_labels():
+    Path("log.csv").write_text("v,label\n1,a\n2,NA\n3,b\n4,\n")
+    assert "2 with the label missing" in succeed("replay", "log.csv").out
+
+
 def test_a_word_in_a_later_block_costs_no_row(monkeypatch):
     monkeypatch.setattr(source, "BLOCK", 100)
     events = events_of("v,label\n" + "1,a\n" * 100 + "word,b\n007,b\n2,b\n")
@@ -138,9 +143,11 @@ def test_a_broken_row_costs_only_itself(block, monkeypatch):
     monkeypatch.setattr(source, "BLOCK", block)
     rows = ["0,first,a", '1,"two\nlines",a', "2,short", '3,"open,a', "4,fine,b", "5,x,b,extra"]
     rows += ['6,"quoted",b', "word,x,a", '7,"café\nnoir",a', f"8,{'x' * 300},a", "9,last,a"]
-    Path("log.csv").write_bytes("\n".join(["n,note,label", *rows]).encode("cp1252"))
+    Path("log.csv").write_bytes(
+        "\n".join(["n,note,label", *rows, *["9,more,b"] * 5]).encode("cp1252")
+    )
     options = ["--numeric", "n", "--limit", "event-bytes=200", "--rejects", "rejects.jsonl"]
-    assert streamnb("replay", "log.csv", "--json", *options).json()["events"] == 5
+    assert streamnb("replay", "log.csv", "--json", *options).json()["events"] == 10
     found = {reject["line"]: reject["reason"] for reject in read_lines("rejects.jsonl")}
     expected = {5: "2 cells", 6: "quote", 8: "4 cells", 10: "'word'", 11: "UTF-8", 13: "bytes"}
     assert found.keys() == expected.keys()
