@@ -20,7 +20,7 @@ from .labels import ClassNames
 NO_FIELDS = pack({})
 _AT_ONCE = 64
 _decode_json = msgspec.json.Decoder(dict).decode
-_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN')
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|(-?Infinity)')
 
 
 @dataclass
@@ -160,8 +160,8 @@ class EventReader:
             fault = limit_fault(limits, "depth", "nested too deeply")
         elif value.decode(errors="replace").encode() != value:  # msgspec's error varies by version
             fault = Fault("not_utf8", "the record is not UTF-8")
-        elif b"NaN" in value and (mended := _STRING_OR_NAN.sub(_nan_as_null, value)) != value:
-            try:  # Python's json module writes NaN, which JSON lacks
+        elif (mended := _STRING_OR_NAN.sub(_as_json, value)) != value:
+            try:  # Python's json module writes NaN and Infinity, which JSON lacks
                 return _decode_json(mended)
             except (ValueError, RecursionError) as further:
                 return self._recover(mended, index, further, events)
@@ -178,8 +178,8 @@ def _row_type(*names: str) -> Any:
     return msgspec.defstruct("Row", list(fields), rename=fields, gc=False)
 
 
-def _nan_as_null(match: re.Match[bytes]) -> bytes:
-    return match[1] or b"null"
+def _as_json(match: re.Match[bytes]) -> bytes:
+    return match[1] or (b'"%s"' % match[2] if match[2] else b"null")
 
 
 def _pack(decoded: list[dict[str, Any]], events: Events) -> None:

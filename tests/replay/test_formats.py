@@ -197,6 +197,11 @@ def test_numbers_taken_as_a_category_are_named():
     assert "--numeric v" in succeed("replay", "log.jsonl").err
 
 
+def test_infinity_as_python_writes_it_costs_no_event():
+    write_lines("log.jsonl", [{"v": v, "label": "y"} for v in (float("inf"), -float("inf"))])
+    assert streamnb("replay", "log.jsonl", "--json").json()["events"] == 2
+
+
 def test_quotes_in_an_unquoted_tsv_are_text():
     Path("log.tsv").write_text('a\t"so" she said\nb\t"open\na\tclosed\n')
     succeed("replay", "log.tsv", "--columns", "label,note", "--save", "model.snb")
