@@ -3,25 +3,26 @@
 Events arrive packed as MessagePack, a batch at a time, and every label and category is its text.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.counts.index import ABSENT
-from streamnb.counts.layout import KINDS
+from streamnb.counts.fields import declare_new_fields
 from streamnb.counts.store import rank
+from streamnb.counts.validation import validate
 from streamnb.counts.views import Feature
 from streamnb.engine import explanations
 from streamnb.engine.decisions import NO_CLASS, DecisionRule, decide
-from streamnb.engine.engine import Job
 from streamnb.engine.loop import NOTHING
+from streamnb.engine.run import Job
 from streamnb.errors import Fault, InputError, Refuse, quote
-from streamnb.inputs.batch import BOOLEAN, UNLABELLED, Array, Batch, as_text, unseen_fields
+from streamnb.inputs.batch import UNLABELLED, Array, Batch, as_text, unseen_fields
 from streamnb.inputs.labels import Labels
 from streamnb.inputs.packing import PACKING_ERRORS, as_list, is_well_formed, pack, pack_event
+from streamnb.inputs.readings import KINDS
 from streamnb.inputs.unpacking import MalformedError, Unpacker
 from streamnb.limits import limit_fault, over_limit
 from streamnb.models.base import Model
@@ -65,6 +66,8 @@ class Rows(NamedTuple):
     """Each event's features, packed."""
     labels: Labels
     weights: Weights = None
+    categorical: Collection[str] = ()
+    """Fields that come from columns whose type says that they are."""
 
 
 class PredictionBatch(NamedTuple):
@@ -74,8 +77,8 @@ class PredictionBatch(NamedTuple):
     proba: Array
     decisions: Array
     """An index into `classes`, or NO_CLASS."""
-    n_classes: Array
-    """How many of `classes` the model knew at the time."""
+    is_known: Array
+    """[row, class]: whether the model had the class at the time."""
     n_learnt: Array
     unseen: Sequence[Sequence[str]]
     explanations: Sequence[Any]
@@ -85,7 +88,7 @@ class PredictionBatch(NamedTuple):
         return self._replace(
             proba=self.proba[index],
             decisions=self.decisions[index],
-            n_classes=self.n_classes[index],
+            is_known=self.is_known[index],
             n_learnt=self.n_learnt[index],
             unseen=[self.unseen[row] for row in rows],
             explanations=[self.explanations[row] for row in rows],
@@ -97,45 +100,64 @@ class Learner:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        if len(self._classes()) < len(model.classes_):
+        if len(set(map(as_text, model.classes_))) < len(model.classes_):
             raise InputError("the model has two classes with the same text, such as 1 and '1'")
         limits = model.schema.limits
         self._unpack = Unpacker(limits.depth, limits.fields, flatten=True, as_text=True)
 
     def predict(
-        self, rows: Rows, refuse: Refuse, rule: DecisionRule, learn: bool, lenient: bool = False
+        self,
+        rows: Rows,
+        rule: DecisionRule,
+        learn: bool,
+        refuse: Refuse | None,
+        unlearnt: Refuse,
     ) -> tuple[PredictionBatch, Callable[[], Rows]]:
         """Test, then train on, each row. Also returns a function that gives the rows that teach.
 
-        Without `learn` the model stays as it is. With `lenient`, a refused field counts as missing.
+        Without `learn` the model stays as it is. `refuse` is None for rows that have passed
+        `validate`. `unlearnt` is told of each row that is predicted but whose class has no room.
         """
-        model = self.model
+        model, positive = self.model, None if rule.threshold is None else rule.positive
         with model.engine.lock:  # until the explanations are read from its working space
-            batch = self._batch_of(rows, refuse)
-            n_classes, n_learnt = model.size.classes, model.n_learnt
-            positive = None if rule.threshold is None else rule.positive
-            favoured = self._classes().get(positive, positive)
-            job = Job(refuse, learn=learn, lenient=lenient, explain=rule.explain > 0)
-            answers = model.run(batch, job._replace(favoured=favoured), self._own(rows.labels))
-            classes = [as_text(label) for label in answers.classes]
-            proba = answers.values[:, : len(classes)]
-
-            learnt = answers.labels if learn else np.full(len(proba), UNLABELLED)
-            known = np.maximum.accumulate(np.append(n_classes, learnt + 1))[:-1]
-            before = np.cumsum(np.append(n_learnt, learnt != UNLABELLED))[:-1]
+            batch, n_learnt = self._batch_of(rows, refuse or unlearnt), model.n_learnt
+            job = Job(
+                refuse or unlearnt,
+                learn=learn,
+                unlearnt=unlearnt,
+                is_validated=refuse is None,
+                explain=rule.explain > 0,
+                favoured=model.engine.store.own_labels([positive])[0],
+                categorical=rows.categorical,
+            )
+            answers = model.run(batch, job, rows.labels)
+            classes, is_known = list(map(as_text, answers.classes)), answers.columns >= 0
             order = sorted(range(len(classes)), key=lambda column: rank(answers.classes[column]))
-            decisions = decide(proba, known, classes, order, rule)
-            shares = self._explanations(batch, decisions, rule.explain)
+            decisions = decide(answers.values, is_known, classes, order, rule)
+            shares = self._explanations(batch, answers.columns, decisions, rule.explain)
             unseen = unseen_fields(batch)
-        predictions = PredictionBatch(classes, proba, decisions, known, before, unseen, shares)
-        return predictions, partial(_teaching, rows, answers.labels, classes)
+        teaches = answers.taught.present()
+        before = np.cumsum(np.append(n_learnt, teaches & learn))[:-1]
+        said = PredictionBatch(classes, answers.values, decisions, is_known, before, unseen, shares)
+        return said, partial(_teaching, rows, answers.taught, teaches)
 
-    def learn(self, packed: bytes, labels: Labels, weights: Weights, refuse: Refuse) -> None:
-        """Learn a lesson, given as one packed list. A refused field counts as missing.
+    def validate(self, rows: Rows, refuse: Refuse) -> None:
+        """Refuse the rows that have a fault of their own, whatever is learnt before their turn."""
+        engine = self.model.engine
+        with engine.lock:
+            batch, counts = self._batch_of(rows, refuse), engine.store.counts
+            batch.rows["label"] = np.where(rows.labels.present(), 0, UNLABELLED)
+            declare_new_fields(counts, engine.schema, batch, rows.categorical, pin=False)
+            validate(counts, engine.schema.limits, batch, refuse, cells=True)
+
+    def learn(
+        self, packed: bytes, labels: Labels, weights: Weights, refuse: Refuse, version: int
+    ) -> None:
+        """Learn a lesson, given as one packed list, as a writer of that format `version` did.
 
         If its parts don't fit together, every row is refused and nothing is learnt.
         """
-        engine, job = self.model.engine, Job(refuse, NOTHING, lenient=True)
+        engine, job = self.model.engine, Job(refuse, NOTHING, is_validated=True, pin=version == 1)
         with engine.lock:  # with no self-training, which the lesson's writer has done already
             try:
                 batch = self._batch(packed, labels, weights)
@@ -143,20 +165,7 @@ class Learner:
                 for row in range(len(labels.codes)):
                     refuse(row, _MALFORMED._replace(cause=str(error)))
             else:
-                engine.process(batch, job, self._own(labels))
-
-    def provisionally(self) -> AbstractContextManager[None]:
-        """The kinds and classes that `validate` adds meanwhile are taken back at the end."""
-        return self.model.engine.provisionally()
-
-    def validate(self, rows: Rows, refuse: Refuse, lenient: bool = False) -> set[int]:
-        """Check rows as if to learn them. Returns those with a word in a field of no kind yet."""
-        batch = self._batch_of(rows, refuse)
-        job = Job(refuse, lenient=lenient)
-        self.model.engine.validator(batch, job, self._own(rows.labels)).validate(0, len(batch.rows))
-        cells = np.flatnonzero(batch.interned["feature"][batch.name[: len(batch.unseen)]] == ABSENT)
-        cells = cells[np.isnan(batch.number[cells]) | (batch.content[cells] == BOOLEAN)]
-        return set(np.searchsorted(batch.rows["stop"], cells, "right").tolist())
+                engine.process(batch, job, labels)
 
     def _batch_of(self, rows: Rows, refuse: Refuse) -> Batch:
         """A malformed row is refused, and stands in the batch as an empty one with no weight."""
@@ -177,18 +186,11 @@ class Learner:
             batch.rows["weight"] = weights
         return batch
 
-    def _classes(self) -> dict[str | None, Hashable]:
-        """A model made in Python may have classes that aren't text."""
-        return {as_text(label): label for label in self.model.engine.store.class_index}
-
-    def _own(self, labels: Labels) -> Labels:
-        classes = self._classes()
-        return labels._replace(names=[classes.get(name, name) for name in labels.names])
-
-    def _explanations(self, batch: Batch, decisions: Array, most: int) -> list[Any]:
+    def _explanations(self, batch: Batch, columns: Array, decisions: Array, most: int) -> list[Any]:
         explained: list[Any] = [{} if most else None] * len(decisions)
-        if most:
-            for row, shares in explanations.shares(self.model.engine, batch, decisions, most):
+        if most and columns.size:
+            chosen = columns[np.arange(len(decisions)), decisions]
+            for row, shares in explanations.shares(self.model.engine, batch, chosen, most):
                 explained[row] = shares
         return explained
 
@@ -201,9 +203,9 @@ def declared_kind(model: Model, name: str) -> str | None:
     return None if kind is None else KINDS[kind]
 
 
-def _teaching(rows: Rows, taught: Array, classes: list[str]) -> Rows:
-    """The rows that teach a class, labelled with it."""
-    chosen = np.flatnonzero(taught != UNLABELLED).tolist()
+def _teaching(rows: Rows, taught: Labels, teaches: Array) -> Rows:
+    """The rows that teach a class, labelled with its text."""
+    chosen = np.flatnonzero(teaches).tolist()
     weights = rows.weights and [rows.weights[row] for row in chosen]
-    fields = rows.fields if len(chosen) == len(taught) else [rows.fields[row] for row in chosen]
-    return Rows(fields, Labels(taught[chosen], classes), weights)
+    fields = rows.fields if teaches.all() else [rows.fields[row] for row in chosen]
+    return Rows(fields, Labels(taught.codes[chosen], list(map(as_text, taught.names))), weights)

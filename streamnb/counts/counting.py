@@ -9,7 +9,10 @@ from streamnb.jit.compiling import inlined
 
 @inlined
 def count_class(counts: Counts, label: int, weight: float) -> None:
-    state = counts.state[0]
+    state, record = counts.state[0], counts.classes[label]
+    if record.seen == 0:
+        record.since = state.n_learnt
+    record.seen += 1
     state.n_learnt += 1
     state.n_classes = max(state.n_classes, label + 1)
     if state.decay_rate:

@@ -25,9 +25,9 @@ def find(index: Array, table: Array, key: U) -> int:
 
 
 @Kernel
-def _enter(index: Array, table: Array, first: int, stop: int) -> bool:
+def _enter(index: Array, table: Array, size: int) -> bool:
     """Each row of `table` starts with its key, so that one kernel serves any kind of record."""
-    for row in range(first, stop):
+    for row in range(size):
         key = table[row, 0]
         slot = (key >> U(8)) & U(len(index) - 1)
         while index[slot] != ABSENT:
@@ -38,14 +38,9 @@ def _enter(index: Array, table: Array, first: int, stop: int) -> bool:
     return True
 
 
-def enter(index: Array, table: Array, first: int, stop: int) -> None:
-    """Index the rows from `first` to `stop`."""
-    if first < stop and not _enter.call(index, table.view(U).reshape(len(table), -1), first, stop):
-        raise ValueError("a key is repeated")
-
-
 def build_index(table: Array, size: int) -> Array:
     """An index of the first `size` rows, at most half full when the table is."""
     index = np.full(1 << (2 * len(table) - 1).bit_length(), ABSENT, np.int32)
-    enter(index, table, 0, size)
+    if size and not _enter.call(index, table.view(U).reshape(len(table), -1), int(size)):
+        raise ValueError("a key is repeated")
     return index

@@ -8,8 +8,11 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.jit.compiling import inlined
 from streamnb.jit.records import record
 
-KINDS = ("categorical", "numeric", "text")
-CATEGORICAL, NUMERIC, TEXT = range(3)
+UNDECLARED, DECLARED, PINNED = range(3)
+"""A feature's `declared`. A value of another kind is refused if DECLARED, and missing if PINNED.
+
+A categorical column pins its field, and version 1 pinned every field to its first value's kind.
+"""
 POOL = 0
 """In models of token counts, the one feature that holds every token."""
 DERIVED = -4
@@ -26,7 +29,17 @@ STATE = record(
     n_values="i8",
     n_bytes="i8",
     n_learnt="i8",
+    # What has been evicted, in all.
+    evicted_classes="i8",
+    evicted_features="i8",
+    evicted_values="i8",
+    # Whether any feature is declared or pinned, and whether any is text.
+    has_declared="?",
+    has_text="?",
     # Settings.
+    fixed_kind="i8",  # or -1
+    min_features="i8",  # with `max_features`: the range of `feature_cap`
+    max_features="i8",
     max_values="i8",
     value_planes="i8",
     alpha="f8",
@@ -37,8 +50,10 @@ STATE = record(
     magnitude="f8",
     balanced="?",
     mute_identifiers="?",
+    tries_every_reading="?",
     pooled="?",
 )
+CLASS = record(seen="<i8", since="<i8")  # its labelled events, and `n_learnt` before the first
 FEATURE = record(
     key="<u8",
     stamp="<i8",  # `n_learnt` when its totals were last decayed
@@ -50,6 +65,8 @@ FEATURE = record(
     variance="<f8",
     kind="<i4",
     declared="<i4",
+    reading="<i4",
+    position="<i4",  # its place in an array, counted from 1; or 0
 )
 VALUE = record(
     key="<u8",
@@ -67,6 +84,7 @@ class Counts(NamedTuple):
 
     state: Array
     """One STATE record."""
+    classes: Array
     by_class: Array
     """[plane, class]"""
     features: Array

@@ -1,44 +1,77 @@
 """Adds one store's counts to a draft of another."""
 
+from collections import defaultdict
+from collections.abc import Hashable
+from itertools import compress
+
 import numpy as np
 
-from streamnb.counts.layout import KINDS, MEAN, MOMENTS, VARIANCE, WEIGHT, combine_moments
+from streamnb.counts.layout import MEAN, MOMENTS, VARIANCE, WEIGHT, combine_moments
 from streamnb.counts.store import Store
 from streamnb.errors import MergeError, quote
 from streamnb.inputs.batch import Array
+from streamnb.inputs.readings import KINDS
 from streamnb.limits import Limits, over_limit
 
 
 def merge(store: Store, other: Store, limits: Limits) -> tuple[Array, Array]:
     """Returns where each of the other's features and classes now is."""
     _check(store, other, limits)
-    classes = np.array(store.add_classes(other.class_index), np.intp)
-    new = {name: index for name, index in other.names.items() if name not in store.names}
-    theirs = other.counts.features[list(new.values())]
-    store.add_features(list(new), theirs["key"], theirs["kind"], theirs["declared"])
+    classes = np.array(store.add_classes(store.own_labels(list(other.class_index))), np.intp)
+    theirs = other.used()
+    features, is_new = _rows_for(store.used()["features"]["key"], theirs["features"]["key"])
+    new, names = theirs["features"][is_new], list(compress(other.names, is_new))
+    store.add_features(names, new["key"], new["reading"], new["declared"], new["position"])
+    records, arrived = store.counts.classes, theirs["classes"]["since"] + store.state["n_learnt"]
+    records["since"][classes] = np.where(
+        records["seen"][classes], records["since"][classes], arrived
+    )
+    records["seen"][classes] += theirs["classes"]["seen"]
     store.state["n_classes"] = len(store.class_index)
-    store.state["n_learnt"] += other.state["n_learnt"]
-    features = np.array([store.names[name] for name in other.names], np.intp)
-    store.counts.by_class[0, classes] += other.used()["by_class"][0]
+    for count in ("n_learnt", "evicted_classes", "evicted_features", "evicted_values"):
+        store.state[count] += other.state[count]
+    store.counts.by_class[0, classes] += theirs["by_class"][0]
     _merge_features(store, other, features, classes)
     _merge_values(store, other, features, classes)
     return features, classes
 
 
 def _check(store: Store, other: Store, limits: Limits) -> None:
-    for name in store.names.keys() & other.names.keys():
-        ours, theirs = (KINDS[s.counts.features[s.names[name]]["kind"]] for s in (store, other))
-        if ours != theirs:
+    ours, theirs = _readings(store), _readings(other)
+    for name in ours.keys() & theirs.keys():
+        both = ours[name] | theirs[name]
+        if any(is_declared for _, is_declared in both) and len({kind for kind, _ in both}) > 1:
+            kinds = (" and ".join(sorted({k for k, _ in one[name]})) for one in (ours, theirs))
             raise MergeError(
-                f"feature {quote(name)} is {ours} in one model and {theirs} in the other"
+                "feature {} is {} in one model and {} in the other".format(quote(name), *kinds)
             )
     sizes = {
         "classes": len(store.class_index.keys() | other.class_index.keys()),
-        "features": len(store.names.keys() | other.names.keys()),
+        "features": len(ours.keys() | theirs.keys()),
     }
     for name, size in sizes.items():
         if size > getattr(limits, name):
             raise MergeError(over_limit(limits, name, f"together they have {size} {name}"))
+
+
+def _readings(store: Store) -> dict[Hashable, set[tuple[str, bool]]]:
+    """How each field is read, and whether that is its only reading by declaration."""
+    by_name = defaultdict(set)
+    features = store.used()["features"][["reading", "position", "declared"]].tolist()
+    for name, (reading, position, declared) in zip(store.names, features, strict=True):
+        kind = "an array" if position else KINDS[reading] if reading < len(KINDS) else "a time"
+        by_name[name].add((kind, bool(declared)))
+    return by_name
+
+
+def _rows_for(ours: Array, theirs: Array) -> tuple[Array, Array]:
+    """The row for each of their keys, with new ones after all of ours; and which are new."""
+    _, ours_at, theirs_at = np.intersect1d(ours, theirs, True, True)
+    is_new = np.ones(len(theirs), np.bool_)
+    is_new[theirs_at] = False
+    rows = np.empty(len(theirs), np.intp)
+    rows[theirs_at], rows[is_new] = ours_at, len(ours) + np.arange(is_new.sum())
+    return rows, is_new
 
 
 def _merge_features(store: Store, other: Store, features: Array, classes: Array) -> None:
@@ -63,15 +96,10 @@ def _merge_features(store: Store, other: Store, features: Array, classes: Array)
 
 def _merge_values(store: Store, other: Store, features: Array, classes: Array) -> None:
     theirs, size, n_bytes = other.used(), store.state["n_values"], store.state["n_bytes"]
-    keys = store.used()["values"]["key"]
-    _, ours_at, theirs_at = np.intersect1d(keys, theirs["values"]["key"], True, True)
-    is_new = np.ones(len(theirs["values"]), np.bool_)
-    is_new[theirs_at] = False
+    rows, is_new = _rows_for(store.used()["values"]["key"], theirs["values"]["key"])
     new = theirs["values"][is_new]
     new["feature"] = features[new["feature"]]
     encoded = theirs["value_bytes"][np.repeat(is_new, theirs["values"]["size"])]
-    rows = np.empty(len(is_new), np.intp)
-    rows[theirs_at], rows[is_new] = ours_at, size + np.arange(len(new))
 
     store.reserve(values=size + len(new), n_bytes=n_bytes + len(encoded))
     store.state["n_values"], store.state["n_bytes"] = size + len(new), n_bytes + len(encoded)

@@ -1,7 +1,7 @@
 """The owner of a model's arrays.
 
 An interrupt may come between any two lines of Python. So a store in use only ever grows, by steps
-that `drop_unlearnt` can take back, and any other change is made to a `draft` that then replaces it.
+that `drop_unfinished` can take back, and any other change is made to a `draft` that then replaces it.
 """
 
 import copy
@@ -10,9 +10,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from streamnb.counts.index import build_index, enter
-from streamnb.counts.layout import CATEGORICAL, FEATURE, STATE, TEXT, VALUE, Counts
+from streamnb.counts import caps
+from streamnb.counts.index import build_index, slot_of
+from streamnb.counts.layout import CLASS, FEATURE, STATE, VALUE, Counts
 from streamnb.inputs.batch import Array, as_text, decode_value
+from streamnb.inputs.readings import CATEGORICAL, TEXT
+from streamnb.jit.compiling import Kernel
 
 T = TypeVar("T")
 
@@ -28,9 +31,12 @@ class Layout(NamedTuple):
     own_columns: int = 0
     recent_counts: Callable[["Store"], Array] | None = None
     """Each value's count by now, in a model that uses the values' stamps for a decay of its own."""
+    renumber: Callable[["Store", Array], None] = lambda _store, _kept: None
+    """Mends whatever refers to features by row, once only those that `kept` marks are left."""
 
     def shapes(self, classes: int, features: int, values: int, n_bytes: int) -> dict[str, Any]:
         return {
+            "classes": (classes,),
             "by_class": (self.by_class, classes),
             "features": (features,),
             "by_feature": (features, self.by_feature(features), classes),
@@ -41,7 +47,7 @@ class Layout(NamedTuple):
         }
 
 
-DTYPES = {"features": FEATURE, "values": VALUE, "value_bytes": np.dtype(np.uint8)}
+DTYPES = {"classes": CLASS, "features": FEATURE, "values": VALUE, "value_bytes": np.dtype(np.uint8)}
 """Those of the arrays that don't hold floats."""
 
 
@@ -50,10 +56,9 @@ class Store:
         """The `settings` that are fields of STATE are copied there, for kernels to read."""
         self.layout, self.settings = layout, settings
         self.class_index: dict[Hashable, int] = {}
-        self.names: dict[Hashable, int] = {}
-        """The index of each feature."""
-        self.has_text = False
-        self._ranked: list[Hashable] = []
+        self.names: list[Hashable] = []
+        """The field that each feature reads."""
+        self._ranked: tuple[object, list[Hashable]] = None, []
         self._cache: dict[str, tuple[object, object]] = {}
         state = np.zeros(1, STATE)
         state["value_planes"] = layout.by_value
@@ -78,7 +83,7 @@ class Store:
         """A copy to change. The arrays named in `shared` aren't copied, so must be replaced."""
         draft, arrays = copy.copy(self), self.counts._asdict()
         draft.counts = Counts(**{n: a if n in shared else a.copy() for n, a in arrays.items()})
-        draft.class_index, draft.names = dict(self.class_index), dict(self.names)
+        draft.class_index, draft.names = dict(self.class_index), list(self.names)
         draft.state, draft._cache = draft.counts.state[0], {}
         return draft
 
@@ -94,12 +99,13 @@ class Store:
         self, classes: int = 0, features: int = 0, values: int = 0, n_bytes: int = 0
     ) -> None:
         """Make room for this many in all."""
-        old = self.counts
+        old, state, classes = self.counts, self.state, max(classes, len(self.class_index))
+        features, values = max(features, state["n_features"]), max(values, state["n_values"])
         shapes = self.layout.shapes(
-            _grown(old.by_class.shape[1], classes, 1.25),
-            _grown(len(old.features), features, 1.5),
-            _grown(len(old.values), values, 1.5),
-            _grown(len(old.value_bytes), n_bytes, 1.5),
+            _room(len(old.classes), classes, 1.25),
+            _room(len(old.features), features, 1.5, caps.feature_cap(state, self.layout, classes)),
+            _room(len(old.values), values, 1.5, caps.value_cap(state, classes)),
+            _room(len(old.value_bytes), max(n_bytes, state["n_bytes"]), 1.5, 2**32),
         )
         new = {
             name: _resized(getattr(old, name), shape)
@@ -120,45 +126,70 @@ class Store:
             self.reserve(classes=len(self.class_index))
         return columns
 
-    def add_features(self, names: Sequence[Hashable], key: Any, kind: Any, declared: Any) -> None:
-        """Give new names their rows. Each other argument is one value, or one for each name."""
+    def rename_class(self, column: int, label: Hashable) -> None:
+        labels = list(self.class_index)
+        labels[column] = label
+        self.class_index = dict(zip(labels, range(len(labels)), strict=True))
+
+    def own_labels(self, labels: Sequence[Hashable]) -> list[Hashable]:
+        """Each label as the model knows it. One with the text of a class, as 1 has "1", is that."""
+        if all(label is None or label in self.class_index for label in labels):
+            return list(labels)
+        by_text = {as_text(label): label for label in self.class_index}
+        return [
+            label
+            if label is None or label in self.class_index
+            else by_text.setdefault(as_text(label), label)
+            for label in labels
+        ]
+
+    def classes_seen_once(self) -> Array:
+        """Their columns, oldest first."""
+        classes = self.used()["classes"]
+        columns = np.flatnonzero(classes["seen"] <= 1)
+        return columns[np.argsort(classes["since"][columns], stable=True)]
+
+    def add_features(
+        self, names: Sequence[Hashable], key: Any, reading: Any, declared: Any, position: Any = 0
+    ) -> None:
+        """Each argument after `names` is one value, or one for each name. The keys must be new."""
         first, stop = len(self.names), len(self.names) + len(names)
         if stop > len(self.counts.features):
             self.reserve(features=stop)
         added = self.counts.features[first:stop]
-        added["key"], added["kind"], added["declared"] = key, kind, declared
-        self.names.update(zip(names, range(first, stop), strict=True))
-        self.state["n_features"] = stop
-        self.has_text |= TEXT in added["kind"].tolist()
-        enter(self.counts.feature_index, self.counts.features, first, stop)
+        added["key"], added["reading"], added["position"] = key, reading, position
+        added["kind"], added["declared"] = kind_of(added["reading"]), declared
+        self.names += names
+        _enter_features.call(self.counts, stop)
 
-    def drop_features(self, keep: int) -> None:
-        """Take back the features added last, before anything was learnt of them."""
-        while len(self.names) > keep:
-            self.names.popitem()
-        self.state["n_features"] = keep
-        self.counts = self.counts._replace(feature_index=build_index(self.counts.features, keep))
-
-    def drop_unlearnt(self, n_features: int, n_learnt: int) -> None:
-        """Take back what was added for rows that were then not learnt, given the earlier sizes."""
+    def drop_unfinished(self) -> None:
+        """Take back the names of classes and features that no kernel has entered."""
         while len(self.class_index) > self.state["n_classes"]:
             self.class_index.popitem()
-        if len(self.names) > n_features and self.state["n_learnt"] == n_learnt:
-            self.drop_features(n_features)
+        del self.names[self.state["n_features"] :]
 
     @property
     def ranked(self) -> list[Hashable]:
         """The classes in sorted order, which breaks ties whatever order they arrived in."""
-        if len(self._ranked) != len(self.class_index):
-            self._ranked = sorted(self.class_index, key=rank)
-        return self._ranked
+        index, ranked = self._ranked
+        if index is not self.class_index or len(ranked) != len(self.class_index):
+            self._ranked = self.class_index, sorted(self.class_index, key=rank)
+        return self._ranked[1]
 
     def cached(self, name: str, compute: Callable[[], T], given: object = None) -> T:
         """`compute()`, kept until the model next learns or `given` changes."""
-        now = self.state["n_learnt"], given
+        now = self.state["n_learnt"], self.state["evicted_classes"], given
         if name not in self._cache or self._cache[name][0] != now:
             self._cache[name] = now, compute()
         return cast(T, self._cache[name][1])
+
+    def index_features(self) -> None:
+        """Call after changing `features` in a draft."""
+        features = self.used()["features"]
+        self.state["has_declared"] = features["declared"].any()
+        self.state["has_text"] = TEXT in features["kind"]
+        index = build_index(self.counts.features, len(features))
+        self.counts = self.counts._replace(feature_index=index)
 
     def index_values(self) -> None:
         """Call after changing `values` in a draft. Their bytes must lie end to end."""
@@ -182,17 +213,36 @@ class Store:
         return as_text(value) if textual else value
 
 
+def kind_of(readings: Array) -> Array:
+    return np.where(readings > TEXT, CATEGORICAL, readings)
+
+
+@Kernel
+def _enter_features(counts: Counts, stop: int) -> None:
+    """Index the rows up to `stop`, and count them, in one step that no interrupt can split."""
+    state = counts.state[0]
+    for row in range(state.n_features, stop):
+        feature = counts.features[row]
+        counts.feature_index[slot_of(counts.feature_index, counts.features, feature.key)] = row
+        state.has_declared |= feature.declared != 0
+        state.has_text |= feature.kind == TEXT
+    state.n_features = stop
+
+
 def rank(label: Hashable) -> tuple[bool, Any, str]:
     """A sort key for labels of any mix of types: numbers by size, then the rest by their text."""
     is_number = isinstance(label, int | float)
     return not is_number, label if is_number else str(label), type(label).__name__
 
 
-def _grown(capacity: int, needed: int, factor: float) -> int:
-    return capacity if needed <= capacity else max(int(needed), int(capacity * factor))
+def _room(capacity: int, needed: int, factor: float, cap: int = 2**31) -> int:
+    """A capacity grows by `factor` when it must, but never has spare room past the `cap`."""
+    grown = capacity if needed <= capacity else int(capacity * factor)
+    return int(max(needed, min(grown, cap), 2))
 
 
 def _resized(array: Array, shape: tuple[int, ...]) -> Array:
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
+    resized = np.zeros(shape, array.dtype)
+    common = tuple(map(slice, map(min, shape, array.shape)))
+    resized[common] = array[common]
+    return resized

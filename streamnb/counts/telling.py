@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from streamnb.counts.layout import CATEGORICAL, MEAN, NUMERIC, WEIGHT, is_identifier
+from streamnb.counts.layout import MEAN, WEIGHT, is_identifier
 from streamnb.counts.store import Store
+from streamnb.counts.views import titles
 from streamnb.inputs.batch import Array, as_text
+from streamnb.inputs.readings import CATEGORICAL, CODE, NUMERIC
 
 _LONGEST = 40
 
 
 def telling_values(store: Store, most: int = 5) -> dict[str, list[str]]:
     """For each class, the values and numbers that add most to its divergence from the others."""
-    used, names = store.used(), list(store.names)
+    used, names = store.used(), titles(store)
     features, owners = used["features"], used["values"]["feature"]
     counts = store.value_counts()
     totals = used["by_feature"][:, WEIGHT] * store.decay(features)[:, np.newaxis]
     shown = ~(is_identifier(features)[owners] | (features["kind"][owners] == NUMERIC))
-    shown &= used["values"]["size"] > 0
+    shown &= (used["values"]["size"] > 0) & (features["reading"][owners] != CODE)
     numbers = np.flatnonzero((features["kind"] == NUMERIC) & (features["variance"] > 0))
     all_counts, all_totals, n_values = (
         counts.sum(axis=1),

@@ -1,22 +1,17 @@
-"""Checks a batch against the model's kinds and limits, row by row, before anything is learnt."""
+"""Finds every fault in a batch before any of it is learnt. It changes nothing in the model."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from streamnb.counts.index import ABSENT, find
-from streamnb.counts.layout import CATEGORICAL, KINDS, NUMERIC, TEXT, Counts
+from streamnb.counts.fields import FIXED, Schema, cells_of_new_fields, first_feature, resolve
+from streamnb.counts.index import ABSENT
+from streamnb.counts.layout import DECLARED, Counts
 from streamnb.counts.store import Store
 from streamnb.errors import Fault, Refuse, quote
-from streamnb.inputs import hashing
 from streamnb.inputs.batch import (
     BAD_NESTED_NAME,
-    BOOLEAN,
-    FIRST_NEW,
-    FLOAT,
     NOT_AN_OBJECT,
     REFUSED,
     STRING,
@@ -24,204 +19,191 @@ from streamnb.inputs.batch import (
     TOO_MANY_FIELDS,
     UNLABELLED,
     Batch,
+    Struct,
     cell_value,
     interned_value,
 )
+from streamnb.inputs.hashing import U
+from streamnb.inputs.labels import Labels
+from streamnb.inputs.readings import BLANK, NUMERIC, TEXT, quantity_of, read_string
 from streamnb.jit.compiling import Kernel, inlined
-from streamnb.limits import LONGEST_NAME, Limits, limit_fault
+from streamnb.limits import LARGEST_MAGNITUDE, LONGEST_NAME, Limits, limit_fault
 
 # Why `validate_rows` stopped, besides a row's own fault.
-DONE, _NEWS, _BAD_WEIGHT, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(10, 18)
-
-_BLANKS = ("", "?", "n/a", "N/A")
+DONE, _BAD_WEIGHT, _LONG_NAME, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(
+    10, 18
+)
 
 
 @inlined
-def validate_rows(counts: Counts, batch: Batch, first: int, stop: int) -> tuple[int, int, int]:
-    """Find each cell's feature. Stops at a row that needs Python: returns why, the row and cell."""
-    state = counts.state[0]
+def validate_rows(
+    counts: Counts, batch: Batch, first: int, stop: int, with_cells: bool
+) -> tuple[int, int, int]:
+    """Stops at a row with a fault, and returns it with the row and the cell."""
     for index in range(first, stop):
         row = batch.rows[index]
         if row.fault:
             return row.fault, index, -1
-        if not 0 <= row.weight <= state.magnitude:
+        if not 0 <= row.weight <= counts.state[0].magnitude:
             return _BAD_WEIGHT, index, -1
         if row.weight == 0:
             row.label = UNLABELLED
-        learning, has_news = row.label != UNLABELLED, row.label <= FIRST_NEW
-        for cell in range(row.start, row.stop):
-            verdict = _validate_cell(counts, batch, hashing.U(cell), learning)
-            if verdict == _NEWS:
-                has_news |= learning
-            elif verdict != DONE:
-                return verdict, index, cell
-        if has_news:
-            return _NEWS, index, -1
+        for cell in range(row.start, row.stop if with_cells else row.start):
+            fault = _fault_of(counts, batch, U(cell), row.label != UNLABELLED)
+            if fault != DONE:
+                return fault, index, cell
     return DONE, stop, -1
 
 
 @inlined
-def _validate_cell(counts: Counts, batch: Batch, cell: hashing.U, learning: bool) -> int:
+def _fault_of(counts: Counts, batch: Batch, cell: U, learning: bool) -> int:
     state, content, number = counts.state[0], batch.content[cell], batch.number[cell]
-    if math.isinf(number):
-        return _INFINITE
     if content < 0 and math.isnan(number):
         return DONE
     if state.pooled and not math.isnan(number):
-        too_large = abs(number) > state.magnitude
-        return _TOO_LARGE if too_large else _NEGATIVE if number < state.lowest_count else DONE
-    name = batch.interned[hashing.U(batch.name[cell])]
-    if name.feature == ABSENT:
-        name.feature = find(counts.feature_index, counts.features, name.key)
-        if name.feature == ABSENT:
-            return _NEWS
-    feature = counts.features[hashing.U(name.feature)]
-    is_text = content >= 0 and batch.interned[content].tag == STRING
-    if feature.kind == NUMERIC:
-        if is_text and batch.as_text:
-            string = batch.interned[content]
-            number = batch.number[cell] = hashing.read_numeral(
-                batch.text, string.start, string.size
-            )[0]
-        if not math.isfinite(number) or (content == BOOLEAN and not feature.declared):
-            return _NOT_A_NUMBER
-        return _TOO_LARGE if learning and abs(number) > state.magnitude else DONE
-    return _NOT_TEXT if feature.kind == TEXT and not (is_text or batch.as_text) else DONE
+        if abs(number) > state.magnitude:
+            return _INFINITE if math.isinf(number) else _TOO_LARGE
+        return _NEGATIVE if number < state.lowest_count else DONE
+    name = batch.interned[U(batch.name[cell])]
+    if learning and name.size > LONGEST_NAME:
+        return _LONG_NAME
+    resolve(counts, name, batch.as_text)
+    is_contract = name.declared == DECLARED or name.declared == FIXED
+    if math.isinf(number) and (is_contract or not batch.as_text):
+        return _INFINITE
+    is_string = content >= 0 and batch.interned[U(content)].tag == STRING
+    if is_contract and name.kind == TEXT and not (is_string or batch.as_text):
+        return _NOT_TEXT if _is_bound(counts, name, learning, batch.as_text) else DONE
+    if is_contract and name.kind == NUMERIC and math.isnan(number):
+        if is_string and batch.as_text:
+            string = batch.interned[U(content)]
+            read_string(string, batch.text)
+            number = 0.0 if string.reading == BLANK else quantity_of(string)
+        if not math.isfinite(number):
+            return _NOT_A_NUMBER if _is_bound(counts, name, learning, batch.as_text) else DONE
+    if not (learning and abs(number) > state.magnitude):
+        return DONE
+    if name.declared and name.kind != NUMERIC:
+        return DONE
+    # In a stream, a number that no model could learn is missing, unless a user asked for more.
+    is_missing = batch.as_text and not is_contract and state.magnitude == LARGEST_MAGNITUDE
+    return DONE if is_missing else _TOO_LARGE
+
+
+@inlined
+def _is_bound(counts: Counts, name: Struct, learning: bool, as_text: bool) -> bool:
+    """Whether a value must have its field's kind. If not, a value of another kind is missing.
+
+    In a stream that mustn't depend on what was learnt, or batch size would matter. A Python call
+    that only predicts skips a field that the model lacks.
+    """
+    if as_text:
+        return bool(learning or counts.state[0].fixed_kind == ABSENT)
+    return learning or first_feature(counts, name.key) != ABSENT
 
 
 _validate_rows = Kernel(
-    lambda counts, batch, first, stop: validate_rows(counts, batch, first, stop)
+    lambda counts, batch, first, stop, cells: validate_rows(counts, batch, first, stop, cells)
 )
 
 
-@dataclass(frozen=True)
-class Schema:
-    """How a model settles the kind of a feature that it hasn't met."""
-
-    declared: Mapping[Hashable, str]
-    """Kinds by name or glob."""
-    fixed_kind: int | None
-    """The kind of every undeclared feature, in models that take only one."""
-    limits: Limits
-
-    def declared_kind(self, name: Hashable) -> int | None:
-        kind = self.declared.get(name)
-        if kind is None and isinstance(name, str):
-            globs = (glob for glob in self.declared if isinstance(glob, str))
-            kind = next((self.declared[glob] for glob in globs if fnmatchcase(name, glob)), None)
-        return None if kind is None else KINDS.index(kind)
-
-
-@dataclass
-class Validator:
-    """Admits one batch, adding the features and classes that its labelled rows bring."""
-
-    store: Store
-    schema: Schema
-    batch: Batch
-    new_labels: Sequence[Hashable]
-    refuse: Refuse
-    lenient: bool = False
-    """Whether a refused field counts as missing, where otherwise its row is refused."""
-
-    def validate(self, first: int, stop: int) -> None:
-        batch, row, started, n_features = self.batch, first, -1, 0
-        while row < stop:
-            verdict, row, cell = _validate_rows.call(self.store.counts, self.batch, row, stop)
-            if verdict == DONE:
-                return
-            if row != started:
-                started, n_features = row, len(self.store.names)
-            reason, cell = (
-                self._add_news(row) if verdict == _NEWS else self._why(verdict, row, cell)
-            )
-            if not reason:
-                continue
-            if cell >= 0 and self._is_blank(cell):
-                batch.content[cell] = FLOAT
-                continue
-            if cell >= 0:
-                reason = reason._replace(field=interned_value(batch, batch.name[cell]))
-            if self.lenient and cell >= 0:
-                self.batch.content[cell], self.batch.number[cell] = FLOAT, math.nan
-                self.refuse(row, reason)
-                continue
-            self._take_back(n_features)
-            self.batch.rows[row]["fault"], self.batch.rows[row]["label"] = REFUSED, UNLABELLED
-            self.refuse(row, reason)
+def validate(counts: Counts, limits: Limits, batch: Batch, refuse: Refuse, cells: bool) -> None:
+    """Without `cells`, only whole rows are checked, and kernels take an unfit value as missing."""
+    row, stop = 0, len(batch.rows)
+    while row < stop:
+        fault, row, cell = _validate_rows.call(counts, batch, row, stop, cells)
+        if fault != DONE:
+            _refuse(batch, row, _described(fault, limits, batch, row, cell), refuse)
             row += 1
 
-    def _is_blank(self, cell: int) -> bool:
-        """Whether an event's value only says that it is missing."""
-        return self.batch.as_text and cell_value(self.batch, cell) in _BLANKS
 
-    def _take_back(self, n_features: int) -> None:
-        if len(self.store.names) > n_features:
-            self.store.drop_features(n_features)
-            features = self.batch.interned["feature"]
-            features[features >= n_features] = ABSENT
+def check_limits(
+    store: Store, schema: Schema, batch: Batch, labels: Labels, refuse: Refuse, all_classes: bool
+) -> None:
+    """Refuse the rows that would pass a limit that the user has set on classes or features.
 
-    def _add_news(self, row: int) -> tuple[Fault | None, int]:
-        """Add the row's new features or, once they have passed inspection, its new class."""
-        batch, store = self.batch, self.store
-        start, stop, _, label, _ = batch.rows[row].item()
-        numbered = ~np.isnan(batch.number[start:stop])
-        present = ~numbered & (batch.content[start:stop] >= 0) | numbered & ~store.state["pooled"]
-        unknown = present & (batch.interned["feature"][batch.name[start:stop]] == ABSENT)
-        for cell in (start + np.flatnonzero(unknown)).tolist():
-            if reason := self._add_feature(cell):
-                return reason, cell
-        return (None if unknown.any() else self._add_class(row, label)), -1
+    With `all_classes`, also those whose class would find no room at the default limit.
+    """
+    limits, labelled = schema.limits, batch.rows["label"] != UNLABELLED
+    classes = None
+    if all_classes or "classes" not in schema.evicts:
+        is_crowded = len(store.class_index.keys() | labels.names) > limits.classes
+        classes = _Classes(store, schema) if is_crowded else None
+    new_fields = {} if "features" in schema.evicts else _new_fields(store.counts, batch)
+    if classes is None and not new_fields:
+        return
+    fields = set(store.names) if new_fields else set()
+    for row in np.flatnonzero(labelled).tolist():
+        label = labels.names[labels.codes[row]]
+        names = [name for name in new_fields.get(row, ()) if name not in fields]
+        if names and len(fields) + len(names) > limits.features:
+            fault = limit_fault(limits, "features", "one more feature")
+            surplus = names[max(limits.features - len(fields), 0)]
+            _refuse(batch, row, fault._replace(field=surplus), refuse)
+        elif classes is not None and not classes.add(label):
+            _refuse(batch, row, class_fault(limits, label), refuse)
+        else:
+            fields.update(names)
 
-    def _add_feature(self, cell: int) -> Fault | None:
-        batch, store, schema = self.batch, self.store, self.schema
-        name, string = interned_value(batch, batch.name[cell]), batch.interned[batch.name[cell]]
-        if name in store.names:  # a bag's second value, or 1.0 for the name 1
-            string["feature"] = store.names[name]
-            return None
-        if string["size"] > LONGEST_NAME:
-            return Fault("bad_name", f"its name is over {LONGEST_NAME} bytes")
-        if len(store.names) >= schema.limits.features:
-            return limit_fault(schema.limits, "features", "one more feature")
-        kind = schema.declared_kind(name)
-        if kind is None:
-            kind = TEXT if store.state["pooled"] and batch.as_text else schema.fixed_kind
-        if kind is None and self._is_blank(cell):
-            return Fault("blank", "it can't settle a kind")
-        is_number = batch.content[cell] != BOOLEAN and not math.isnan(batch.number[cell])
-        inferred = NUMERIC if is_number else CATEGORICAL
-        store.add_features(
-            [name], string["key"], inferred if kind is None else kind, kind is not None
-        )
-        return None
 
-    def _add_class(self, row: int, code: int) -> Fault | None:
-        label = self.new_labels[FIRST_NEW - code]
-        if label not in self.store.class_index:
-            if len(self.store.class_index) >= self.schema.limits.classes:
-                return limit_fault(self.schema.limits, "classes", f"label {quote(label)} is new")
-            self.store.add_classes([label])
-        labels = self.batch.rows["label"][row:]
-        labels[labels == code] = self.store.class_index[label]
-        return None
+def class_fault(limits: Limits, label: Hashable) -> Fault:
+    return limit_fault(limits, "classes", f"label {quote(label)} is new")
 
-    def _why(self, verdict: int, row: int, cell: int) -> tuple[Fault, int]:
-        limits = self.schema.limits
-        value = quote(cell_value(self.batch, cell) if cell >= 0 else self.batch.rows[row].item()[2])
-        reasons = {
-            NOT_AN_OBJECT: Fault("not_an_object", "an event is an object of fields"),
-            TOO_DEEP: limit_fault(limits, "depth", "nested too deeply"),
-            TOO_MANY_FIELDS: limit_fault(limits, "fields", "too many fields"),
-            BAD_NESTED_NAME: Fault(
-                "bad_name", f"a nested name must be text of at most {LONGEST_NAME} bytes"
-            ),
-            _BAD_WEIGHT: Fault(
-                "bad_weight", f"the weight must be from 0 to {limits.magnitude:g}, got {value}"
-            ),
-            _NOT_A_NUMBER: Fault("not_a_number", f"expected a number, got {value}"),
-            _NOT_TEXT: Fault("not_text", f"expected text, got {value}"),
-            _INFINITE: Fault("infinite", f"expected a finite number, got {value}"),
-            _TOO_LARGE: limit_fault(limits, "magnitude", f"{value} is too large"),
-            _NEGATIVE: Fault("negative_count", f"a count can't be negative, got {value}"),
-        }
-        return reasons[verdict], cell
+
+class _Classes:
+    """Follows the classes that a model would have, as a batch's labels are learnt."""
+
+    def __init__(self, store: Store, schema: Schema) -> None:
+        self._most, self._known = schema.limits.classes, set(store.class_index)
+        self._evicts = "classes" in schema.evicts
+        labels = list(store.class_index)
+        self._seen_once = dict.fromkeys(labels[column] for column in store.classes_seen_once())
+
+    def add(self, label: Hashable) -> bool:
+        if label in self._known:
+            self._seen_once.pop(label, None)
+            return True
+        if len(self._known) >= self._most:
+            if not (self._evicts and self._seen_once):
+                return False
+            self._known.remove(oldest := next(iter(self._seen_once)))
+            del self._seen_once[oldest]
+        self._known.add(label)
+        self._seen_once[label] = None
+        return True
+
+
+def _new_fields(counts: Counts, batch: Batch) -> dict[int, Sequence[Hashable]]:
+    """For each row that has any, the fields that have no feature."""
+    cells, by_row = cells_of_new_fields(counts, batch), dict[int, dict[Hashable, None]]()
+    rows = np.searchsorted(batch.rows["stop"], cells, "right")
+    for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
+        by_row.setdefault(row, {})[interned_value(batch, batch.name[cell])] = None
+    return {row: list(names) for row, names in by_row.items()}
+
+
+def _refuse(batch: Batch, row: int, fault: Fault, refuse: Refuse) -> None:
+    batch.rows["fault"][row], batch.rows["label"][row] = REFUSED, UNLABELLED
+    refuse(row, fault)
+
+
+def _described(fault: int, limits: Limits, batch: Batch, row: int, cell: int) -> Fault:
+    value = quote(cell_value(batch, cell) if cell >= 0 else float(batch.rows["weight"][row]))
+    described = {
+        NOT_AN_OBJECT: Fault("not_an_object", "an event is an object of fields"),
+        TOO_DEEP: limit_fault(limits, "depth", "nested too deeply"),
+        TOO_MANY_FIELDS: limit_fault(limits, "fields", "too many fields"),
+        BAD_NESTED_NAME: Fault(
+            "bad_name", f"a nested name must be text of at most {LONGEST_NAME} bytes"
+        ),
+        _LONG_NAME: Fault("bad_name", f"its name is over {LONGEST_NAME} bytes"),
+        _BAD_WEIGHT: Fault(
+            "bad_weight", f"the weight must be from 0 to {limits.magnitude:g}, got {value}"
+        ),
+        _NOT_A_NUMBER: Fault("not_a_number", f"expected a number, got {value}"),
+        _NOT_TEXT: Fault("not_text", f"expected text, got {value}"),
+        _INFINITE: Fault("infinite", f"expected a finite number, got {value}"),
+        _TOO_LARGE: limit_fault(limits, "magnitude", f"{value} is too large"),
+        _NEGATIVE: Fault("negative_count", f"a count can't be negative, got {value}"),
+    }[fault]
+    return described._replace(field=interned_value(batch, batch.name[cell]) if cell >= 0 else None)

@@ -8,7 +8,7 @@ from streamnb.inputs.batch import Array
 
 NO_CLASS = -1
 # Stand-ins for a probability, which force a class to win or to lose.
-_CHOSEN, _PASSED_OVER, _NOT_YET_KNOWN = 2, -1, -2
+_CHOSEN, _PASSED_OVER, _UNKNOWN = 2, -1, -2
 
 
 class DecisionRule(NamedTuple):
@@ -20,7 +20,7 @@ class DecisionRule(NamedTuple):
 
 
 def decide(
-    proba: Array, n_classes: Array, classes: list[str], order: list[int], rule: DecisionRule
+    proba: Array, is_known: Array, classes: list[str], order: list[int], rule: DecisionRule
 ) -> Array:
     """Each row's predicted column. A tie goes to the column that comes first in `order`."""
     if not classes:
@@ -29,6 +29,7 @@ def decide(
     if rule.threshold is not None and rule.positive in classes:
         column = order.index(classes.index(rule.positive))
         ranked[:, column] = np.where(ranked[:, column] >= rule.threshold, _CHOSEN, _PASSED_OVER)
-    if (n_classes < len(classes)).any():
-        ranked[np.array(order) >= n_classes[:, np.newaxis]] = _NOT_YET_KNOWN
-    return np.where(n_classes > 0, np.array(order)[ranked.argmax(axis=1)], NO_CLASS)
+    if is_known.all():
+        return np.array(order)[ranked.argmax(axis=1)]  # type: ignore[no-any-return]
+    ranked[~is_known[:, order]] = _UNKNOWN
+    return np.where(is_known.any(axis=1), np.array(order)[ranked.argmax(axis=1)], NO_CLASS)

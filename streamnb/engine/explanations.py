@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from streamnb.counts.layout import TEXT
 from streamnb.engine.engine import Engine
 from streamnb.engine.loop import PRIOR_TERM
 from streamnb.inputs.batch import Array, Batch, Struct, decode_value, interned_value
+from streamnb.inputs.readings import TEXT
 
 PRIOR = "(prior)"
 
@@ -17,13 +16,16 @@ PRIOR = "(prior)"
 def shares(
     engine: Engine, batch: Batch, decisions: Array, most: int | None = None
 ) -> list[tuple[int, dict[Hashable, float]]]:
-    """Each explained row with its `most` largest shares, positive if they favour its decision."""
+    """Each explained row with its `most` largest shares, positive if they favour its decision.
+
+    `decisions` are the model's columns.
+    """
     terms = engine.scratch.terms[: engine.scratch.cursor[0]["term"]]
     opens = terms["feature"] == PRIOR_TERM
     if not opens.any():
         return []
     rows, owners = terms["cell"][opens], np.cumsum(opens) - 1
-    identities = _identities(engine, batch, terms)
+    identities = _identities(batch, terms)
     firsts, totals = _added_up(terms["share"], identities, owners)
     largest = _largest(totals, owners[firsts], most)
     firsts, totals = firsts[largest], totals[largest]
@@ -39,16 +41,11 @@ def shares(
     ]
 
 
-def _is_token(engine: Engine, terms: Any) -> Any:
-    store = engine.store
-    return (store.counts.features["kind"][terms["feature"]] == TEXT) | store.state["pooled"]
-
-
-def _identities(engine: Engine, batch: Batch, terms: Array) -> Array:
+def _identities(batch: Batch, terms: Array) -> Array:
     """A token is known by its own key, any other term by its field's, and the prior by 0."""
     identities, is_evidence = np.zeros(len(terms), np.uint64), terms["feature"] != PRIOR_TERM
     of_fields = batch.interned["key"][batch.name[terms["cell"][is_evidence]]]
-    is_token = _is_token(engine, terms)[is_evidence]
+    is_token = terms["reading"][is_evidence] == TEXT
     identities[is_evidence] = np.where(is_token, terms["key"][is_evidence], of_fields)
     return identities
 
@@ -75,7 +72,7 @@ def _title(engine: Engine, batch: Batch, term: Struct) -> Hashable:
     if term["feature"] == PRIOR_TERM:
         return PRIOR
     field = interned_value(batch, batch.name[term["cell"]])
-    if not _is_token(engine, term):
+    if term["reading"] != TEXT:
         return field
     encoded = engine.scratch.text[term["start"] : term["start"] + term["size"]]
     token = decode_value(term["tag"], encoded.tobytes())

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.counts.caps import must_evict_values
 from streamnb.counts.counting import count_class
-from streamnb.counts.eviction import must_evict
+from streamnb.counts.gathering import gather
 from streamnb.counts.layout import Counts
-from streamnb.counts.terms import Scratch, enter_values, gather
+from streamnb.counts.terms import Scratch, enter_values
 from streamnb.counts.validation import DONE, validate_rows
-from streamnb.inputs.batch import UNLABELLED, Array, Batch, Struct
+from streamnb.inputs.batch import NEW_CLASS, UNLABELLED, Array, Batch, Struct
 from streamnb.inputs.unpacking import Parser, unpack_event
 from streamnb.jit.arguments import Arguments, binder, content_of
 from streamnb.jit.compiling import Kernel, inlined
@@ -74,7 +75,8 @@ def loop_of(
                         _open_explanation(scratch, state.n_classes, index, first + len(terms))
                         explain(counts, terms[: len(terms) if possible else 0], scratch)
             if is_labelled:
-                if not _has_room(counts, cursor):
+                is_grown = cursor.n_news == 0 or cursor.grown_for == index
+                if row.label == NEW_CLASS or not (is_grown and _has_room(counts, cursor)):
                     return STORE_FULL
                 enter_values(counts, terms, scratch.text, batch.as_text)
                 count_class(counts, row.label, row.weight)
@@ -99,8 +101,9 @@ def _read_one(
         return False
     batch.rows[0].label, batch.rows[0].weight = label, weight
     cursor.row, cursor.scored_from, cursor.stop, cursor.explaining = 0, 0, 1, False
+    cursor.grown_for = -1
     cursor.wanted = PROBABILITIES if label == UNLABELLED else NOTHING
-    return validate_rows(counts, batch, 0, 1)[0] == DONE
+    return validate_rows(counts, batch, 0, 1, True)[0] == DONE
 
 
 @inlined
@@ -156,6 +159,6 @@ def _has_room(counts: Counts, cursor: Struct) -> bool:
         or (
             state.n_values + cursor.new_values <= len(counts.values)
             and state.n_bytes + cursor.new_bytes <= len(counts.value_bytes)
-            and not must_evict(state, cursor.new_values)
+            and not must_evict_values(state, state.n_classes, cursor.new_values)
         )
     )

@@ -18,8 +18,8 @@ Struct = Any
 # into `Batch.interned`, whose entry has one of the other two.
 STRING, PACKED, FLOAT, INTEGER, BOOLEAN = 0, 1, -1, -2, -3
 
-# A row's `label`, when it isn't a class. Labels that the model lacks count down from FIRST_NEW.
-UNLABELLED, FIRST_NEW = -1, -2
+# A row's `label`, when it isn't a class.
+UNLABELLED, NEW_CLASS = -1, -2
 
 # A row's `fault`.
 FINE, NOT_AN_OBJECT, TOO_DEEP, TOO_MANY_FIELDS, BAD_NESTED_NAME, REFUSED = range(6)
@@ -27,7 +27,18 @@ FINE, NOT_AN_OBJECT, TOO_DEEP, TOO_MANY_FIELDS, BAD_NESTED_NAME, REFUSED = range
 MOST_UNSEEN = 100
 
 ROW = record(start="i8", stop="i8", weight="f8", label="i4", fault="i4")
-INTERNED = record(key="u8", start="i8", size="i4", feature="i4", tag="i8")
+UNREAD = -1
+INTERNED = record(
+    key="u8",
+    start="i8",
+    size="i4",
+    tag="i1",
+    # Worked out on first use. A value's are set by `read_string`, and a name's by `resolve`.
+    reading="i1",
+    declared="i1",
+    kind="i1",
+    number="f8",
+)
 
 
 class Batch(NamedTuple):
@@ -37,6 +48,8 @@ class Batch(NamedTuple):
     content: Array
     number: Array
     """For each cell, its number. NaN with a negative `content` is a missing value."""
+    position: Array
+    """For each cell, its place in an array, counted from 1; or 0."""
     unseen: Array
     """For each cell, whether scoring found its value new."""
     interned: Array
@@ -52,6 +65,7 @@ def empty_batch(rows: int, cells: int, interned: int, text: int, as_text: bool =
         np.empty(cells, np.int32),
         np.empty(cells, np.int32),
         np.empty(cells),
+        np.empty(cells, np.int32),
         np.zeros(cells, np.bool_),
         np.empty(interned, INTERNED),
         np.empty(text, np.uint8),
@@ -60,7 +74,7 @@ def empty_batch(rows: int, cells: int, interned: int, text: int, as_text: bool =
 
 
 def interned_value(batch: Batch, index: int) -> Hashable:
-    _, start, size, _, tag = batch.interned[index].item()
+    _, start, size, tag, *_ = batch.interned[index].item()
     return decode_value(tag, batch.text[start : start + size].tobytes())
 
 

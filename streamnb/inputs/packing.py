@@ -26,6 +26,8 @@ def _plain(value: Any) -> object:
         return int(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if type(value).__name__ == "Interval":  # a bin from pandas
+        return str(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
     raise TypeError(f"a {type(value).__name__} is not a category, a number or a text")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from streamnb.inputs.packing import PACKING_ERRORS, is_event, pack, pack_each
 from streamnb.inputs.unpacking import MalformedError, Unpacker
 
 _TAGS = {"f": FLOAT, "i": INTEGER, "u": INTEGER, "b": BOOLEAN}
+_MOST_ZEROS = 20_000_000
 
 
 def refuse_row(row: int, reason: object) -> NoReturn:
@@ -28,21 +30,27 @@ class Table:
         is_plain = isinstance(X, np.ndarray | list) or _is_sparse(X)
         frame = None if is_plain else nw.from_native(X, eager_only=True, pass_through=True)
         self._frame = frame if isinstance(frame, nw.DataFrame) else None
-        self._is_events = isinstance(X, Sequence) and all(map(is_event, X[:1]))
-        if not (self._frame is not None or self._is_events or _is_sparse(X)):
+        self.is_events = isinstance(X, Sequence) and all(map(is_event, X[:1]))
+        if not (self._frame is not None or self.is_events or _is_sparse(X)):
             if isinstance(X, np.ma.MaskedArray):
                 X = X.tolist()  # masked cells become None
             X = np.asarray(X, dtype=None if isinstance(X, np.ndarray) else object)
-        if not self._is_events and len(X.shape) != 2:
+        if not self.is_events and len(X.shape) != 2:
             raise InputError(f"X must have rows and columns, got the shape {X.shape}")
         if _is_sparse(X) and X.dtype.kind not in _TAGS:
             raise InputError(f"X must hold real numbers, got {X.dtype}")
         self._X = _checked_csr(X) if _is_sparse(X) else X
-        self.size: int = len(X) if self._is_events else X.shape[0]
+        self.size: int = len(X) if self.is_events else X.shape[0]
 
     @property
     def names(self) -> Sequence[Hashable]:
         return range(self._X.shape[1]) if self._frame is None else self._frame.columns
+
+    @property
+    def categorical(self) -> list[Hashable]:
+        """The columns whose type says that they are."""
+        kinds = {} if self._frame is None else self._frame.schema
+        return [name for name, kind in kinds.items() if kind in (nw.Categorical, nw.Enum)]
 
     def numbers(self) -> Array | None:
         """The whole table as floats, if it holds nothing else."""
@@ -65,7 +73,7 @@ class Table:
     def batch(self, unpack: Callable[[bytes, int], Batch], zeros_matter: bool) -> Batch:
         """`zeros_matter` says whether what a sparse matrix leaves out is a value."""
         X, frame = self._X, self._frame
-        if self._is_events:
+        if self.is_events:
             return _events_batch(list(X), unpack)
         names = self.names
         if frame is not None and names and hasattr(X, "sparse"):
@@ -75,6 +83,11 @@ class Table:
         if _is_sparse(X):
             if not zeros_matter:
                 return _sparse_batch(names, X.tocsr())
+            if X.shape[0] * X.shape[1] > max(_MOST_ZEROS, 10 * X.nnz):
+                raise InputError(
+                    f"X is sparse, but this model counts each of its {X.shape[0]:,} by "
+                    f"{X.shape[1]:,} cells, zeros too: for counts of tokens use MultinomialNB"
+                )
             X = X.toarray()
         if frame is None and (tag := _number_tag(X)) is not None:
             numbers = np.require(X, np.float64, ["C", "W", "E"])
@@ -94,7 +107,7 @@ class Table:
             if not classes:
                 return self._X.iloc[:, :0] if hasattr(self._X, "iloc") else self._X.select([])
             return to_native_frame(values, columns=classes, like=self._frame)
-        if self._is_events:
+        if self.is_events:
             return [dict(zip(classes, row, strict=True)) for row in values.tolist()]
         return values
 
@@ -107,7 +120,7 @@ class Table:
             from river.utils.dataframe import to_native_series
 
             return to_native_series(labels[chosen].tolist(), name=None, like=self._frame)
-        return labels[chosen].tolist() if self._is_events else labels[chosen]
+        return labels[chosen].tolist() if self.is_events else labels[chosen]
 
 
 def to_list(column: Any) -> list[Any]:
@@ -158,6 +171,16 @@ def interned_names(names: Sequence[Hashable]) -> Batch:
     return Unpacker(1, sys.maxsize, True)(pack([dict.fromkeys(names, 0)]), 1)
 
 
+def name_keys(names: Sequence[Hashable]) -> Array:
+    return _keys_of(pack([dict.fromkeys(names, 0)]))
+
+
+@lru_cache(4)
+def _keys_of(packed: bytes) -> Array:
+    """A stream of small batches asks for the same names again and again."""
+    return Unpacker(1, sys.maxsize, True)(packed, 1).interned["key"].copy()
+
+
 def _rows(starts: Array) -> Array:
     rows = np.zeros(len(starts) - 1, ROW)
     rows["start"], rows["stop"] = starts[:-1], starts[1:]
@@ -172,6 +195,7 @@ def _dense_batch(table: Batch, contents: Array, numbers: Array) -> Batch:
         name=np.tile(table.name[:width], n_rows),
         content=contents.ravel(),
         number=numbers.ravel(),
+        position=np.zeros(numbers.size, np.int32),
         unseen=np.empty(numbers.size, np.bool_),
     )
 
@@ -187,6 +211,7 @@ def _sparse_batch(names: Sequence[Hashable], matrix: Any) -> Batch:
         name=table.name[columns],
         content=np.full(len(columns), _TAGS[matrix.dtype.kind], np.int32),
         number=np.require(matrix.data, np.float64, ["C", "W"]),
+        position=np.zeros(len(columns), np.int32),
         unseen=np.empty(len(columns), np.bool_),
     )
 

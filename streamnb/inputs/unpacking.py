@@ -1,6 +1,6 @@
 """A kernel reads packed events into a batch.
 
-Nested objects flatten to dotted names, and an array is a bag of its values.
+Nested objects flatten to dotted names, and an array's values all have its name.
 """
 
 import math
@@ -22,6 +22,7 @@ from streamnb.inputs.batch import (
     TOO_DEEP,
     TOO_MANY_FIELDS,
     UNLABELLED,
+    UNREAD,
     Array,
     Batch,
     Struct,
@@ -78,6 +79,10 @@ class Unpacker:
             unseen=whole.unseen[:cells],
             interned=whole.interned[:interned],
         )
+
+    def forget(self) -> None:
+        """Read the next event anew, even if it equals the last: its fields may have new kinds."""
+        self.parser.cursor["read"] = 0
 
     def _has_read(self, packed: bytes, n_rows: int) -> bool:
         batch = self.buffers
@@ -149,7 +154,7 @@ def _read_event(batch: Batch, parser: Parser, at: int, end: int) -> tuple[int, i
     form, bits, at = _header(text, at)
     if form != _MAP:
         return NOT_AN_OBJECT, at
-    cell, string = cursor.cell, cursor.string
+    cell, string, position = cursor.cell, cursor.string, 0
     # The open object or array: items left in it, its name, whether it has keys.
     depth, left, owner, keyed, name = 0, 2 * signed(bits), -1, True, -1
     while left > 0 or depth > 0:
@@ -169,10 +174,12 @@ def _read_event(batch: Batch, parser: Parser, at: int, end: int) -> tuple[int, i
             if depth + 1 == len(levels):
                 return TOO_DEEP, at
             levels[depth].left, levels[depth].name, levels[depth].keyed = left, owner, keyed
+            position = 0 if keyed else position  # an array of arrays counts on
             depth, owner, keyed = depth + 1, name, form == _MAP
             left = signed(bits) * (2 if keyed else 1)
             continue
         content, number = _read_scalar(form, bits)
+        position = 0 if keyed else position + 1
         if content >= 0 or is_name:
             at = _intern(batch.interned[string], text, form, bits, start, at, end)
             if at > end:
@@ -185,7 +192,7 @@ def _read_event(batch: Batch, parser: Parser, at: int, end: int) -> tuple[int, i
                 return fault, at
         elif content >= 0 or not math.isnan(number):
             batch.name[cell], batch.content[cell], batch.number[cell] = name, content, number
-            cell += 1
+            batch.position[cell], cell = position, cell + 1
             if cell - cursor.cell > parser.max_fields:
                 return TOO_MANY_FIELDS, at
     cursor.cell, cursor.string = cell, string
@@ -213,7 +220,7 @@ def _intern(string: Struct, text: Array, form: int, bits: U, start: int, at: int
     stop = at + signed(bits) if form == STRING else _skip(text, start, end)
     if stop > end or stop - start > _LONGEST_ITEM:
         return end + 1
-    string.feature = -1
+    string.reading = string.declared = UNREAD
     if form == STRING:
         string.tag, string.start, string.size = STRING, at, stop - at
         string.key = hashing.text_key(text, at, stop - at)

@@ -2,28 +2,21 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from itertools import compress, repeat
+from itertools import compress
 
 import numpy as np
 
 from streamnb.counts.counting import count_class
-from streamnb.counts.index import ABSENT
-from streamnb.counts.layout import (
-    CATEGORICAL,
-    MEAN,
-    NUMERIC,
-    VARIANCE,
-    WEIGHT,
-    Counts,
-    combine_moments,
-)
+from streamnb.counts.fields import Schema, feature_key, first_feature
+from streamnb.counts.index import ABSENT, find
+from streamnb.counts.layout import MEAN, VARIANCE, WEIGHT, Counts, combine_moments
 from streamnb.counts.store import Store
 from streamnb.counts.terms import Scratch
-from streamnb.counts.validation import Schema
 from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.inputs.labels import Labels
-from streamnb.inputs.tables import Table, interned_names
+from streamnb.inputs.readings import NUMERIC
+from streamnb.inputs.tables import Table, name_keys
 from streamnb.jit.compiling import Kernel, inlined
 from streamnb.likelihoods.matrix import MatrixForm, RowForm, are_plain_labels, columns_and_weights
 from streamnb.likelihoods.scores import add_log, multiply
@@ -32,6 +25,7 @@ from streamnb.limits import LONGEST_NAME
 TINY = 1e-290
 """A feature that varies less than this is constant, and a squared distance stops growing at its
 inverse. Both keep every log-likelihood finite."""
+_NOT_NUMERIC = -2
 
 
 @inlined
@@ -66,39 +60,41 @@ def _learn_matrix(
     if (X := table.numbers()) is None:
         return False
     names = table.names
-    is_new = [name not in store.names for name in names]
+    keys, features = _features_of(store, names)
+    is_new = features == ABSENT
     new = list(compress(names, is_new))
     declared = list(map(schema.declared_kind, new))
     if not (
-        are_plain_labels(store, schema, labels, weights)
-        and _are_numeric(store, names)
+        are_plain_labels(store, schema, labels, weights, len(new))
+        and not (features == _NOT_NUMERIC).any()
         and set(declared) <= {None, NUMERIC}
-        and schema.fixed_kind != CATEGORICAL
         and not np.isnan(X[0, is_new]).any()  # so that features arrive in the order of the columns
-        and len(store.names) + len(new) <= schema.limits.features
         and max(map(len, map(str, new)), default=0) <= LONGEST_NAME // 4
         and not _any_beyond.call(X.ravel(), float(schema.limits.magnitude))
     ):
         return False
     if new:
         is_declared = [NUMERIC in (kind, schema.fixed_kind) for kind in declared]
-        store.add_features(new, interned_names(new).interned["key"], NUMERIC, is_declared)
+        features[is_new] = len(store.names) + np.arange(len(new))
+        store.add_features(new, feature_key(keys[is_new], NUMERIC), NUMERIC, is_declared)
     columns, weights = columns_and_weights(store, labels, weights)
     moments = np.empty((len(store.class_index) + 1, 3, len(names)))
     arrivals = np.zeros(len(names), np.int64)
-    features = _features_of(store, names)
     _learn_rows.call(store.counts, features, X, columns, weights, moments, arrivals)
     return True
 
 
 def _joint_of_matrix(store: Store, table: Table, by_rows: RowForm) -> Array | None:
-    if (X := table.numbers()) is None or not _are_numeric(store, names := table.names):
+    if (X := table.numbers()) is None:
+        return None
+    features = _features_of(store, table.names)[1]
+    if (features == _NOT_NUMERIC).any() or (features == ABSENT).all():
         return None
     if _any_beyond.call(X.ravel(), float(np.finfo(float).max)):
         return None
     prior = store.cached("prior", lambda: by_rows([{}])[0])
-    joint, curves = np.empty((len(X), len(prior))), np.zeros((len(prior), 3, len(names)))
-    _score_rows.call(store.counts, _features_of(store, names), X, prior, curves, joint)
+    joint, curves = np.empty((len(X), len(prior))), np.zeros((len(prior), 3, len(features)))
+    _score_rows.call(store.counts, features, X, prior, curves, joint)
     return joint
 
 
@@ -106,13 +102,20 @@ GAUSSIAN_MATRIX = MatrixForm(_learn_matrix, _joint_of_matrix)
 """For a dense matrix of numbers, in a model where each is an independent Gaussian."""
 
 
-def _are_numeric(store: Store, names: Sequence[Hashable]) -> bool:
-    features = _features_of(store, names)
-    return bool((store.counts.features["kind"][features[features >= 0]] == NUMERIC).all())
+def _features_of(store: Store, names: Sequence[Hashable]) -> tuple[Array, Array]:
+    """Each name's key, and its numeric feature: ABSENT, or _NOT_NUMERIC if it can't have one."""
+    keys, features = name_keys(names), np.empty(len(names), np.int64)
+    _find_features.call(store.counts, keys, features)
+    return keys, features
 
 
-def _features_of(store: Store, names: Sequence[Hashable]) -> Array:
-    return np.fromiter(map(store.names.get, names, repeat(ABSENT)), np.int64, len(names))
+@Kernel
+def _find_features(counts: Counts, keys: Array, features: Array) -> None:
+    for column, key in enumerate(keys):
+        features[column] = find(counts.feature_index, counts.features, feature_key(key, NUMERIC))
+        other = first_feature(counts, key) if features[column] == ABSENT else ABSENT
+        if other != ABSENT and counts.features[other].declared:
+            features[column] = _NOT_NUMERIC
 
 
 @Kernel

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.counts.caps import must_evict_values
 from streamnb.counts.counting import count_class
-from streamnb.counts.eviction import must_evict
+from streamnb.counts.fields import Schema
+from streamnb.counts.gathering import gather
 from streamnb.counts.layout import POOL, WEIGHT, Counts, decay, is_identifier
 from streamnb.counts.store import Store
-from streamnb.counts.terms import Scratch, enter_names
-from streamnb.counts.validation import Schema
-from streamnb.inputs.batch import Array, Struct
+from streamnb.counts.terms import Scratch, enter_values, new_scratch
+from streamnb.inputs.batch import Array, Batch, Struct
 from streamnb.inputs.hashing import U
 from streamnb.inputs.labels import Labels
 from streamnb.inputs.tables import Table, interned_names
@@ -72,16 +73,17 @@ def _learn_matrix(
     tokens, order = np.require(X.indices, np.int32, ["C", "W"]), np.empty(X.shape[1], np.int32)
     order = order[: _first_appearances.call(tokens, np.zeros(X.shape[1], np.bool_), order)]
     state = store.counts.state.copy()[0]  # as it would be at most, afterwards
-    state["n_classes"] = len(store.class_index.keys() | labels.names)
     state["n_values"] += len(order)
     state["n_bytes"] += 8 * len(order)  # a packed column number is shorter
-    if must_evict(state, 0):
+    if must_evict_values(state, len(store.class_index.keys() | labels.names), 0):
         return False
     columns, weights = columns_and_weights(store, labels, weights)
     names = interned_names(order.tolist())
     store.reserve(values=state["n_values"], n_bytes=state["n_bytes"])
     rows = np.empty(X.shape[1], np.int64)
-    rows[order] = enter_names(store.counts, names)
+    scratch = new_scratch(terms=len(order) + 8, text=16 * len(order) + 64)
+    _enter_tokens.call(store.counts, names, scratch)
+    rows[order] = scratch.terms["value"][: len(order)]
     entries = X.indptr.astype(np.int64), tokens, np.require(X.data, np.float64, ["C", "W"])
     _count_entries.call(store.counts, entries, rows, columns, weights)
     return True
@@ -128,6 +130,13 @@ def _first_appearances(tokens: Array, is_met: Array, order: Array) -> int:
             is_met[token], order[size] = True, token
             size += 1
     return size
+
+
+@Kernel
+def _enter_tokens(counts: Counts, batch: Batch, scratch: Scratch) -> None:
+    """Give the tokens of a batch's one row their rows in `values`, with no count."""
+    gather(counts, batch, batch.rows[0], scratch)
+    enter_values(counts, scratch.terms[: scratch.cursor[0].term], scratch.text, batch.as_text)
 
 
 @Kernel

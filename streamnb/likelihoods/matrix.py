@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.counts import caps
+from streamnb.counts.fields import Schema
 from streamnb.counts.store import Store
-from streamnb.counts.validation import Schema
 from streamnb.inputs.batch import Array
 from streamnb.inputs.labels import Labels
 from streamnb.inputs.tables import Table
@@ -28,12 +29,18 @@ class MatrixForm(NamedTuple):
     """[row, class]: the joint log-likelihoods, or None."""
 
 
-def are_plain_labels(store: Store, schema: Schema, labels: Labels, weights: Array) -> bool:
-    """Whether rows with these labels and weights can be counted in any order, and none refused."""
+def are_plain_labels(
+    store: Store, schema: Schema, labels: Labels, weights: Array, new_features: int = 0
+) -> bool:
+    """Whether rows with these labels can be counted in any order, with no refusal or eviction."""
+    state, n_classes = store.state, len(store.class_index.keys() | labels.names)
+    most_features = min(schema.limits.features, caps.feature_cap(state, store.layout, n_classes))
     return bool(
         len(labels.codes)
         and not store.state["decay_rate"]
-        and len(store.class_index.keys() | labels.names) <= schema.limits.classes
+        and n_classes <= schema.limits.classes
+        and len(store.names) + new_features <= most_features
+        and not caps.must_evict_values(state, n_classes, 0)
         and 0 < weights.min() <= float(weights.max()) <= schema.limits.magnitude
     )
 

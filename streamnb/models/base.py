@@ -11,24 +11,25 @@ import numpy as np
 from river import base
 
 from streamnb.counts import views
-from streamnb.counts.layout import KINDS
+from streamnb.counts.fields import Schema
 from streamnb.counts.rebasing import rebased
 from streamnb.counts.store import Store
 from streamnb.counts.telling import telling_values
-from streamnb.counts.validation import Schema
 from streamnb.engine import explanations, tables
-from streamnb.engine.engine import Answers, Engine, Job
+from streamnb.engine.engine import Engine
 from streamnb.engine.loop import JOINT, NOTHING, PROBABILITIES
+from streamnb.engine.run import Answers, Job
 from streamnb.engine.spec import ModelSpec
 from streamnb.errors import Fault, InputError, MergeError, quote
 from streamnb.inputs.batch import UNLABELLED, Batch
 from streamnb.inputs.labels import Labels, checked_label, checked_weights
 from streamnb.inputs.packing import PACKING_ERRORS, as_list, pack, pack_event
+from streamnb.inputs.readings import KINDS
 from streamnb.inputs.tables import Table
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.persistence import model_file
 from streamnb.persistence.files import replacing
-from streamnb.persistence.snapshots import Snapshot, restore, snapshot
+from streamnb.persistence.snapshots import EVICTED, Snapshot, restore, snapshot
 
 Event = Mapping[Any, Any]
 Label = Any
@@ -72,7 +73,13 @@ class Model(base.Classifier):
         settings |= {"magnitude": limits.magnitude, "max_values": limits.values or 0}
         fixed = "numeric" if settings.get("pooled") else self.kinds[0]  # a token's value is a count
         fixed_kind = KINDS.index(fixed) if len(self.kinds) == 1 else None
-        schema = Schema(self.features or {}, fixed_kind, limits)
+        defaults = self._fitted(Limits())
+        evicts = [n for n in ("classes", "features") if getattr(limits, n) == getattr(defaults, n)]
+        schema = Schema(self.features or {}, fixed_kind, limits, evicts)
+        settings |= {"fixed_kind": -1 if fixed_kind is None else fixed_kind}
+        settings |= {"max_features": defaults.features}
+        # A limit that the user has set counts fields, and a field may have several features.
+        settings |= {"min_features": 2 if "features" in evicts else 4 * limits.features}
         self.engine = Engine(self.spec, settings, schema, self.flattens)
 
     def _fitted(self, limits: Limits) -> Limits:
@@ -188,6 +195,11 @@ class Model(base.Classifier):
     @property
     def size(self) -> views.Size:
         return views.size(self.engine.store)
+
+    @property
+    def evictions(self) -> dict[str, int]:
+        """How many "classes", "features" and "values" the model has forgotten to stay in bounds."""
+        return {what: int(self.engine.store.state[f"evicted_{what}"]) for what in EVICTED}
 
     @property
     def class_counts(self) -> Mapping[Label, float]:

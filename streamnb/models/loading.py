@@ -14,6 +14,7 @@ from streamnb.limits import Limits
 from streamnb.models.base import MODELS, Model
 from streamnb.models.self_training import SelfTraining
 from streamnb.persistence import model_file
+from streamnb.persistence.migration import from_version_1
 
 __all__ = ["MODELS", "build", "carried_over", "load", "loads"]
 
@@ -30,12 +31,14 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def loads(data: bytes) -> Model:
-    content = model_file.unseal(data)
+    version, content = model_file.unseal(data)
     try:
         model, learnt = build(content["recipe"]), content["learnt"]
+        if version == 1:
+            learnt = from_version_1(learnt, content["recipe"])
         learnt["classes"], learnt["names"] = frozen(learnt["classes"]), frozen(learnt["names"])
         model._restore(learnt)
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ModelFileError(f"the file is corrupt, or from a newer streamnb: {error!r}") from None
     return model
 

@@ -38,8 +38,8 @@ class NaiveBayes(Model):
     prior_alpha
         A count added to every class.
     features
-        Kinds by name or glob: "categorical", "numeric" or "text". Otherwise a feature's first
-        learnt value settles it: strings and booleans are categorical, and numbers numeric.
+        Kinds by name or glob: "categorical", "numeric" or "text". Otherwise each value is
+        read for what it is: a number, a category, prose or a time.
     smoothing
         "balanced" shares `alpha` out by class size, so that rare values favour no class.
     var_floor

@@ -199,6 +199,12 @@ def _learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: f
             )
 
 
+def _renumber(store: Store, kept: Array) -> None:
+    table, planes = store.counts.by_feature, np.flatnonzero(np.repeat([True, *kept], _PLANES))
+    table[:, : len(planes)] = table[:, planes]
+    table[:, len(planes) :] = 0
+
+
 def _merge_pairs(store: Store, other: Store, features: Array, classes: Array) -> None:
     def moments(table: Array, rows: Array, columns: Array) -> tuple[Any, Any, Any, Any]:
         weight, mean, covariance = (
@@ -235,7 +241,7 @@ class NormalBayes(Model):
         score=_score,
         learn=_learn,
         derive=_one_term_each,
-        layout=Layout(by_feature=lambda n_features: _PLANES * (n_features + 1)),
+        layout=Layout(by_feature=lambda n_features: _PLANES * (n_features + 1), renumber=_renumber),
         workspace=_workspace,
         merge=_merge_pairs,
     )

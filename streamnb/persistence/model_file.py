@@ -13,7 +13,7 @@ from streamnb.errors import ModelFileError, quote
 from streamnb.inputs.batch import frozen
 from streamnb.inputs.packing import PACKING_ERRORS, pack
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"STREAMNB"
 _HEADER = struct.Struct("<8sIQ32s")
 
@@ -28,7 +28,8 @@ def seal(recipe: dict[str, Any], learnt: dict[str, Any]) -> bytes:
     return _HEADER.pack(_MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
-def unseal(data: bytes) -> Any:
+def unseal(data: bytes) -> tuple[int, Any]:
+    """The file's format version, and what it holds."""
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
         raise ModelFileError("not a streamnb model file")
     if len(data) < _HEADER.size:
@@ -46,7 +47,7 @@ def unseal(data: bytes) -> Any:
     if not intact or len(body) != size or version < 1:
         raise ModelFileError("the file is corrupt: it was altered, and fails its checksum")
     try:
-        return msgspec.msgpack.decode(zstandard.decompress(body))
+        return version, msgspec.msgpack.decode(zstandard.decompress(body))
     except (zstandard.ZstdError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise ModelFileError(f"the file is corrupt: {error}") from None
 

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.counts.layout import DERIVED, KINDS, MOMENTS, TEXT, VALUE, WEIGHT, Counts
-from streamnb.counts.store import DTYPES, Store
+from streamnb.counts.fields import Schema
+from streamnb.counts.layout import DERIVED, MOMENTS, PINNED, VALUE, WEIGHT, Counts
+from streamnb.counts.store import DTYPES, Store, kind_of
 from streamnb.counts.terms import value_key
-from streamnb.counts.validation import Schema
 from streamnb.inputs import hashing
 from streamnb.inputs.batch import STRING, Array
+from streamnb.inputs.readings import WEEKDAY
 from streamnb.jit.compiling import Kernel
 from streamnb.limits import over_limit
 
 Snapshot = dict[str, Any]
 
+EVICTED = ("classes", "features", "values")
 _VALUE_COLUMNS = ("key", "stamp", "feature", "size", "tag", "as_text")
 _STORED_AS = {"value_bytes": "spellings"}
 _LARGEST_COUNT = 2**59
@@ -35,6 +37,7 @@ def snapshot(store: Store) -> Snapshot:
         "classes": list(store.class_index),
         "names": list(store.names),
         "n_learnt": int(store.state["n_learnt"]),
+        "evicted": {what: int(store.state[f"evicted_{what}"]) for what in EVICTED},
         "arrays": {name: array.tobytes() for name, array in arrays.items()},
     }
 
@@ -42,14 +45,17 @@ def snapshot(store: Store) -> Snapshot:
 def restore(store: Store, learnt: Snapshot, schema: Schema, check: Callable[[Store], None]) -> None:
     """Fill a blank store, or raise ValueError. `check` validates the model's own arrays."""
     classes, names, arrays = learnt["classes"], learnt["names"], learnt["arrays"]
-    for what, items in (("classes", classes), ("features", names)):
+    for what, items in (("classes", classes), ("features", set(names))):
         if len(items) > getattr(schema.limits, what):
             raise ValueError(over_limit(schema.limits, what, f"the model has {len(items)} {what}"))
-        _require(len(set(items)) == len(items), f"one of its {what} is repeated")
+    _require(len(set(classes)) == len(classes), "one of its classes is repeated")
     _require(not any(label is None or label != label for label in classes), "a class is missing")
     _require(not store.state["pooled"] or list(names[:1]) == [None], "its tokens have no feature")
-    n_learnt = learnt["n_learnt"]
-    _require(type(n_learnt) is int and 0 <= n_learnt < _LARGEST_COUNT, "n_learnt is out of range")
+    totals = {"n_learnt": learnt["n_learnt"]} | {
+        f"evicted_{w}": learnt["evicted"][w] for w in EVICTED
+    }
+    for name, total in totals.items():
+        _require(type(total) is int and 0 <= total < _LARGEST_COUNT, f"{name} is out of range")
 
     n_values = len(arrays["values.key"]) // VALUE["key"].itemsize
     sizes = len(classes), len(names), n_values, len(arrays["spellings"])
@@ -59,20 +65,20 @@ def restore(store: Store, learnt: Snapshot, schema: Schema, check: Callable[[Sto
         _require(is_right, f"the array {name} has the wrong size")
     store.reserve(*sizes)
     store.class_index = {label: column for column, label in enumerate(classes)}
-    store.names = {name: row for row, name in enumerate(names)}
+    store.names = list(names)
     for name, size in zip(("n_classes", "n_features", "n_values", "n_bytes"), sizes, strict=True):
         store.state[name] = size
-    store.state["n_learnt"] = n_learnt
+    for name, total in totals.items():
+        store.state[name] = total
     for name, array in _stored_arrays(store).items():
         array[...] = np.frombuffer(arrays[name], array.dtype).reshape(array.shape)
 
     _check_tables(store, schema)
     _check_numbers(store)
     check(store)
-    store.has_text = TEXT in store.used()["features"]["kind"]
     store.used()["values"]["key"] ^= _usual_keys(store)
     store.index_values()  # these two raise for a repeated key
-    store.drop_features(keep=len(names))
+    store.index_features()
 
 
 def _stored_arrays(store: Store) -> dict[str, Array]:
@@ -90,7 +96,14 @@ def _check_tables(store: Store, schema: Schema) -> None:
     _require(_are_within(values["feature"], 0, len(features) - 1), "a value has no feature")
     distinct = np.bincount(values["feature"][values["tag"] != DERIVED], minlength=len(features))
     _require((distinct == features["distinct"]).all(), "a feature's values are miscounted")
-    _require(_are_within(features["kind"], 0, len(KINDS) - 1), "a feature's kind is unknown")
+    is_read = _are_within(features["reading"], 0, WEEKDAY) and _are_within(
+        features["declared"], 0, PINNED
+    )
+    _require(
+        is_read and (features["kind"] == kind_of(features["reading"])).all(),
+        "a feature's kind is unknown",
+    )
+    _require(_are_within(used["classes"]["seen"], 0, _LARGEST_COUNT), "a class is miscounted")
     takes_all = schema.fixed_kind is None or store.state["pooled"]
     _require(
         takes_all or (features["kind"] == schema.fixed_kind).all(), "a feature's kind is wrong"

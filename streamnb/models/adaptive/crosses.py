@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from streamnb.counts.fields import name_key
 from streamnb.counts.layout import Counts
 from streamnb.inputs import hashing
 from streamnb.inputs.batch import Array, Struct
@@ -121,7 +122,7 @@ def _draw(
         highest = U(0)
         for index in range(len(terms)):
             source = FIRST_FEATURE + terms[index].feature
-            lot = hashing.mix(features[terms[index].feature].key ^ salt)
+            lot = hashing.mix(name_key(features[terms[index].feature]) ^ salt)
             if visits[source].could_be_crossed == serial and highest < lot < ceiling:
                 highest, cross.members[found] = lot, source
         if highest == 0:

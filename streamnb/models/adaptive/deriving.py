@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from streamnb.counts.fields import name_key
 from streamnb.counts.index import ABSENT, find
-from streamnb.counts.layout import DERIVED, TEXT, Counts, is_identifier
+from streamnb.counts.layout import DERIVED, Counts, is_identifier
 from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.inputs import hashing
 from streamnb.inputs.batch import Struct
 from streamnb.inputs.hashing import U
+from streamnb.inputs.readings import TEXT
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, crosses, tuning
 from streamnb.models.adaptive.records import FIRST_FEATURE, FIRST_SLOT, FIRST_TRIAL, MUTE, SLOTS
@@ -66,7 +68,7 @@ def _visit(feature: Struct, term: Struct, index: int, visit: Struct, event: Stru
 @inlined
 def _bin(feature: Struct, term: Struct, scale: Struct, visit: Struct) -> U:
     """The key of a number's bin."""
-    code = hashing.mix(feature.key ^ np.float64(scale.epoch).view(np.uint64))
+    code = hashing.mix(name_key(feature) ^ np.float64(scale.epoch).view(np.uint64))
     visit.position, visit.code = bins.position(scale, term.amount), np.int64(code >> _CODE_SHIFT)
     return hashing.mix(code + U(np.int64(np.floor(visit.position * tuning.BINS_PER_UNIT + 0.5))))
 
@@ -74,4 +76,5 @@ def _bin(feature: Struct, term: Struct, scale: Struct, visit: Struct) -> U:
 @inlined
 def _start(term: Struct, parent: Struct, key: U, source: int) -> None:
     term.key, term.source, term.feature, term.cell = key, source, parent.feature, parent.cell
+    term.reading = parent.reading
     term.tag, term.start, term.size, term.amount = DERIVED, 0, 0, 1.0

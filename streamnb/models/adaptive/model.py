@@ -23,8 +23,8 @@ class AdaptiveNB(Model):
     Parameters
     ----------
     features
-        Kinds by name or glob: "categorical", "numeric" or "text". Otherwise a feature's first
-        learnt value settles it: strings and booleans are categorical, and numbers numeric.
+        Kinds by name or glob: "categorical", "numeric" or "text". Otherwise each value is
+        read for what it is: a number, a category, prose or a time.
     limits
         What the model refuses, and how many categories, tokens, bins and cells of crosses it keeps.
 
@@ -56,4 +56,4 @@ class AdaptiveNB(Model):
     def __init__(
         self, features: Mapping[Any, str] | None = None, *, limits: Limits | None = None
     ) -> None:
-        self._start(features, None, limits, mute_identifiers=True)
+        self._start(features, None, limits, mute_identifiers=True, tries_every_reading=True)

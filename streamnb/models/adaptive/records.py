@@ -204,6 +204,19 @@ def check(store: Store) -> None:
         raise ValueError("a number's arrivals are out of range")
 
 
+def _renumber(store: Store, kept: Array) -> None:
+    """A cross that has lost a member is emptied."""
+    own = store.counts.own[FIRST_SLOT:FIRST_FEATURE]
+    sources = np.append(
+        np.zeros(FIRST_FEATURE), np.where(kept, FIRST_FEATURE - 1 + kept.cumsum(), 0)
+    )
+    for row, cross in zip(own, _as_records(own, CROSS), strict=True):
+        members = cross["members"][: int(cross["arity"])]
+        members[:] = sources[members.astype(np.intp)]
+        if not members.all():
+            row[:] = 0
+
+
 def _as_records(rows: Array, dtype: np.dtype[Any]) -> Array:
     return rows[:, : dtype.itemsize // rows.itemsize].view(dtype)[:, 0]
 
@@ -222,4 +235,5 @@ LAYOUT = Layout(
     own_rows=FIRST_FEATURE,
     own_columns=SCALE.itemsize // 8,
     recent_counts=_slow_counts,
+    renumber=_renumber,
 )

@@ -9,10 +9,11 @@ recent evidence applies to it. When labels are late it is low, and `steady` stan
 
 import numpy as np
 
-from streamnb.counts.layout import TEXT, Counts
+from streamnb.counts.layout import Counts
 from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
+from streamnb.inputs.readings import TEXT
 from streamnb.jit.compiling import inlined
 from streamnb.likelihoods.scores import add_log
 from streamnb.models.adaptive import bins, tuning

@@ -1,0 +1,216 @@
+"""One batch's passage through the loop, with the classes and features that its rows bring."""
+
+from collections.abc import Collection, Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from streamnb.counts import caps
+from streamnb.counts.fields import FIXED, declare_new_fields
+from streamnb.counts.layout import DECLARED
+from streamnb.counts.validation import check_limits, class_fault, validate
+from streamnb.engine.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL
+from streamnb.errors import Refuse
+from streamnb.inputs.batch import NEW_CLASS, UNLABELLED, Array, Batch, interned_value
+from streamnb.inputs.labels import Labels
+
+if TYPE_CHECKING:
+    from streamnb.engine.engine import Engine
+
+
+class Job(NamedTuple):
+    """What to do with a batch."""
+
+    refuse: Refuse
+    """If it raises, nothing is learnt."""
+    wanted: int = PROBABILITIES
+    learn: bool = True
+    """When false, labelled rows are checked as if they were to be learnt, and nothing changes."""
+    unlearnt: Refuse | None = None
+    """If given, a row whose class finds no room at the default limit is still predicted."""
+    is_validated: bool = False
+    """Whether the rows passed validation earlier. Any value that no longer fits is then missing."""
+    explain: bool = False
+    favoured: Hashable | None = None
+    """The class whose odds to explain, if not the likeliest."""
+    categorical: Collection[Hashable] = ()
+    pin: bool = False
+    """See `declare_new_fields` for these two."""
+
+
+class Answers(NamedTuple):
+    classes: list[Hashable]
+    """Every class that the model had at any time in the batch."""
+    values: Array
+    """[row, class], from before the row was learnt."""
+    columns: Array
+    """[row, class]: the class's column in the model at that time, or -1 if it had none."""
+    taught: Labels
+    """The class that each row teaches, or None."""
+
+
+class Run:
+    def __init__(self, engine: "Engine", batch: Batch, job: Job, labels: Labels | None) -> None:
+        """Validates the batch."""
+        self._engine, self._batch, self._job = engine, batch, job
+        store, schema = engine.store, engine.schema
+        labels = labels or Labels(np.zeros(len(batch.rows), np.intp), [None])
+        self._labels = Labels(labels.codes.copy(), store.own_labels(labels.names))
+        self._first_classes = list(store.class_index)
+        self._arrivals: list[tuple[int, int, Hashable]] = []
+        """The row that brought each new class, its column, and its label."""
+        batch.rows["label"] = self._columns()[labels.codes]
+        declare_new_fields(store.counts, schema, batch, job.categorical, job.pin)
+        validate(store.counts, schema.limits, batch, job.refuse, cells=not job.is_validated)
+        if not job.is_validated:
+            check_limits(store, schema, batch, self._labels, job.refuse, job.unlearnt is None)
+
+    def answers(self, confidence: float | None) -> Answers:
+        """Test, then train on, each row in turn.
+
+        With a `confidence`, a row with no label is learnt as its prediction if that is so likely.
+        """
+        engine, rows, job = self._engine, self._batch.rows, self._job
+        known, cursor = engine.store.class_index, engine.scratch.cursor[0]
+        width = len(known.keys() | self._labels.names - {None}) if job.learn else len(known)
+        wanted = job.wanted if confidence is None else PROBABILITIES
+        shape = 0 if wanted == NOTHING else len(rows), min(width, engine.schema.limits.classes)
+        self._values = np.zeros(shape)
+        self._batch.unseen[:] = False
+        cursor["term"], cursor["text"], cursor["explaining"] = 0, 0, job.explain
+        if not job.learn:
+            self._rehearse(wanted, confidence)
+        elif confidence is None:
+            self._run(0, len(rows), wanted)
+        else:
+            self._self_train(confidence)
+        codes, names = self._labels
+        taught = Labels(np.where(rows["label"] == UNLABELLED, len(names), codes), [*names, None])
+        return Answers(*self._by_class(), taught)
+
+    def _rehearse(self, wanted: int, confidence: float | None) -> None:
+        """Predict, and leave each row labelled with what it would teach."""
+        rows = self._batch.rows
+        labels, rows["label"] = rows["label"].copy(), UNLABELLED
+        self._run(0, len(rows), wanted)
+        rows["label"] = labels
+        if confidence is not None:
+            self._guess(np.flatnonzero(labels == UNLABELLED), confidence)
+
+    def _self_train(self, confidence: float) -> None:
+        rows, first = self._batch.rows, 0
+        for row in np.flatnonzero(rows["label"] == UNLABELLED).tolist():
+            self._run(first, row + 1, PROBABILITIES)
+            first = row + 1
+            if self._values.shape[1] and self._values[row].max() >= confidence:
+                self._guess(np.array([row]), confidence)
+                self._run(row, row + 1, NOTHING)
+        self._run(first, len(rows), PROBABILITIES)
+
+    def _guess(self, unlabelled: Array, confidence: float) -> None:
+        """Label rows with their confident predictions. With one class known, none is."""
+        rows, classes = self._batch.rows, list(self._engine.store.class_index)
+        if len(classes) < 2:
+            return
+        probabilities = self._values[unlabelled]
+        is_sure = (probabilities.max(axis=1) >= confidence) & (rows["weight"][unlabelled] > 0)
+        sure, guesses = unlabelled[is_sure], probabilities.argmax(axis=1)[is_sure]
+        codes, names = self._labels
+        for column in set(guesses.tolist()):
+            if classes[column] not in names:
+                names.append(classes[column])
+            codes[sure[guesses == column]] = names.index(classes[column])
+        rows["label"][sure] = guesses
+
+    def _run(self, first: int, stop: int, wanted: int) -> None:
+        engine, cursor = self._engine, self._engine.scratch.cursor[0]
+        cursor["row"] = cursor["scored_from"] = first
+        cursor["stop"], cursor["wanted"], cursor["grown_for"] = stop, wanted, -1
+        while cursor["row"] < stop:
+            cursor["favoured"] = engine.store.class_index.get(self._job.favoured, -1)
+            status = engine.resume(self._batch, self._values)
+            if status == SCRATCH_FULL:
+                engine.grow_scratch()
+            elif status == STORE_FULL:
+                cursor["scored_from"] = cursor["row"] + 1
+                self._make_room(int(cursor["row"]))
+            else:
+                return
+
+    def _make_room(self, row: int) -> None:
+        """Take one step towards room for a row. The loop then gathers it again."""
+        engine, cursor = self._engine, self._engine.scratch.cursor[0]
+        store, is_new_class = engine.store, self._batch.rows["label"][row] == NEW_CLASS
+        news = engine.scratch.news[: 0 if cursor["grown_for"] == row else cursor["n_news"]]
+        if len(news) > 1:  # a bag may ask for one feature many times
+            news = news[np.sort(np.unique(news["key"], return_index=True)[1])]
+        if is_new_class:
+            self._add_class(row)
+        elif len(news):
+            if not engine.evict(len(store.class_index), new_features=len(news)):
+                self._add_features(news)
+                cursor["grown_for"] = row
+        elif not engine.evict(store.state["n_classes"], new_values=int(cursor["new_values"])):
+            values = store.state["n_values"] + cursor["new_values"]
+            store.reserve(values=values, n_bytes=store.state["n_bytes"] + cursor["new_bytes"])
+
+    def _add_class(self, row: int) -> None:
+        engine, labels, schema = self._engine, self._batch.rows["label"], self._engine.schema
+        label, store = self._labels.names[self._labels.codes[row]], engine.store
+        if len(store.class_index) < schema.limits.classes:
+            engine.evict(len(store.class_index) + 1)  # each class lowers the other caps
+            (column,) = engine.store.add_classes([label])
+        elif "classes" in schema.evicts and len(seen_once := store.classes_seen_once()):
+            engine.replace_class(column := int(seen_once[0]), label)
+        else:
+            labels[row] = UNLABELLED
+            (self._job.unlearnt or self._job.refuse)(row, class_fault(schema.limits, label))
+            return
+        self._arrivals.append((row, column, label))
+        ahead, codes = labels[row:], self._labels.codes[row:]
+        ahead[ahead == column] = NEW_CLASS  # those of the class that was evicted
+        is_same = [name == label and name is not None for name in self._labels.names]
+        ahead[np.array(is_same)[codes] & (ahead != UNLABELLED)] = column
+
+    def _add_features(self, news: Array) -> None:
+        """Add those that there is room for. The row's other fields are then missing."""
+        store, schema, batch = self._engine.store, self._engine.schema, self._batch
+        room = caps.feature_cap(store.state, store.layout, len(store.class_index))
+        news = news[: max(room - len(store.names), 0)]
+        names = [interned_value(batch, index) for index in news["name"].tolist()]
+        if (
+            "features" not in schema.evicts
+            and len(store.names) + len(names) > schema.limits.features
+        ):
+            fields = list(dict.fromkeys(store.names + names))[: schema.limits.features]
+            fits = np.array(list(map(set(fields).__contains__, names)), np.bool_)
+            news, names = news[fits], [n for n, fit in zip(names, fits, strict=True) if fit]
+        declared = batch.interned["declared"][news["name"]]
+        declared[declared == FIXED] = DECLARED
+        store.add_features(names, news["key"], news["reading"], declared, news["position"])
+
+    def _columns(self) -> Array:
+        """The column of each of the batch's labels."""
+        index, names = self._engine.store.class_index, self._labels.names
+        columns = [UNLABELLED if name is None else index.get(name, NEW_CLASS) for name in names]
+        return np.array(columns, np.int32)
+
+    def _by_class(self) -> tuple[list[Hashable], Array, Array]:
+        """Sort the answers out by class, since a column changes hands when its class is evicted."""
+        first, values, n_rows = self._first_classes, self._values, len(self._values)
+        arrivals = self._arrivals
+        place = {
+            label: at for at, label in enumerate(dict.fromkeys(first + [a[2] for a in arrivals]))
+        }
+        columns = np.full((n_rows, len(place)), -1, np.int32)
+        columns[:, : len(first)] = np.arange(len(first))
+        holders = dict(enumerate(first))
+        for row, column, label in arrivals:
+            if column in holders:
+                columns[row + 1 :, place[holders[column]]] = -1
+            holders[column], columns[row + 1 :, place[label]] = label, column
+        if len(first) + len(arrivals) == len(holders):
+            return list(place), values[:, : len(place)], columns
+        by_class = np.take_along_axis(values, columns, axis=1)
+        by_class[columns < 0] = 0.0
+        return list(place), by_class, columns
