@@ -26,11 +26,15 @@ class Entry(msgspec.Struct, gc=False, array_like=True):
     fields: bytes = b""
     weight: float = 1.0
     proba: bytes = b""
-    """With `decision`, the prediction that was emitted."""
-    decision: int = -1
+    """The probabilities that were emitted."""
+    column: int = -1
+    """In format version 1, the prediction as a column of the model."""
     baseline: str | None = None
     """The last label known at that time."""
     record: Record | None = None
+    prediction: str | None = None
+    classes: bytes = b""
+    """A hash of each class in `proba`. Version 1 has none, and its columns never moved."""
 
     def places(self) -> int:
         size = len(self.record.value) if self.record else len(self.fields)

@@ -1,19 +1,15 @@
 """The step for labels that come after their events, and the choice between the two steps."""
 
 from collections import defaultdict
-from functools import cached_property
-from operator import eq
+from itertools import compress
 
 import msgspec
 import numpy as np
 
 from streamnb import Model
 from streamnb.records import (
-    NO_CLASS,
     Fault,
     Labels,
-    Learner,
-    PredictionBatch,
     Rows,
     quote,
 )
@@ -22,12 +18,11 @@ from ..errors import UsageError
 from ..options import Options
 from ..records import Records
 from .decoding import NO_FIELDS, Events
-from .join_buffer import Delay, Entry, JoinBuffer, Plan
+from .emitted import remember, scored_when_emitted
+from .join_buffer import Delay, JoinBuffer, Plan
 from .outcome import Outcome
 from .roles import join_key
-from .scored import Scored
-from .screening import Screen
-from .step import Step
+from .step import Step, counting
 
 
 def step_for(model: Model, options: Options, delay: int = 0) -> Step:
@@ -49,25 +44,19 @@ def check_joining(model: Model | None, options: Options, delay: int = 0) -> None
 
 
 class JoiningStep(Step):
-    """Plans the order in which events are indices and learnt, then runs that as one batch."""
+    """Plans the order in which events are predicted and learnt, then runs that as one batch."""
 
     def __init__(self, model: Model, options: Options, delay: int) -> None:
         super().__init__(model, options)
         self.waiting = defaultdict(lambda: JoinBuffer(options))
         self._delay = Delay(delay) if delay else None
 
-    @cached_property
-    def _gate(self) -> Learner:
-        """A copy that never learns. It keeps the kinds and classes that held labels will bring."""
-        return Learner(self.learner.model.clone(include_attributes=True))
-
     def process(self, records: Records, learn: bool = True) -> Outcome:
         (records, events), plan = self.reader.read_records(records), Plan()
         if self._delay:
             indices = self._hold(self._delay, events, plan)
         else:
-            with self.learner.provisionally():
-                indices = self._join(records, events, plan)
+            indices = self._join(records, events, plan)
         return self._run(plan, records, events, indices, learn)
 
     def finish(self) -> Outcome:
@@ -79,7 +68,7 @@ class JoiningStep(Step):
 
     def _hold(self, delay: Delay, events: Events, plan: Plan) -> list[int]:
         """Fill `plan` from inline labels, and return the indices of the records to predict."""
-        self._gate.validate(Rows(events.fields, events.labels, events.weights), events.refuse)
+        self.learner.validate(Rows(events.fields, events.labels, events.weights), events.refuse)
         dropped, labels = events.dropped(), events.labels.each()
         indices = [index for index in range(len(labels)) if index not in dropped]
         weights = events.weights or [1.0] * len(labels)
@@ -94,10 +83,10 @@ class JoiningStep(Step):
         fields = [
             NO_FIELDS if late else some for late, some in zip(is_label, events.fields, strict=True)
         ]
-        screen = Screen(self.learner, fields, events, plan)
+        self.learner.validate(Rows(fields, events.labels, events.weights), events.refuse)
         dropped, weights = events.dropped(), events.weights or [1.0] * records.size
         for index, (name, label) in enumerate(zip(events.ids, events.labels.each(), strict=True)):
-            if index in dropped or (index in screen.doubtful and screen.refuses(index)):
+            if index in dropped:
                 continue
             waiting, key = self.waiting[records.partitions[index]], join_key(name)
             waiting.advance(records.timestamps[index], plan)
@@ -122,47 +111,13 @@ class JoiningStep(Step):
     ) -> Outcome:
         fields, weights = [e.fields for e in plan.entries], [e.weight for e in plan.entries]
         rows = Rows(fields, Labels.of(plan.labels), weights)
-        # Each event passed its check. A kind that was settled since can't take its prediction back.
-        batch, lesson = self.learner.predict(
-            rows,
-            lambda _row, _why: plan.counters.update(["conflicts"]),
-            self._rule(rows.labels),
-            learn,
-            lenient=True,
-        )
+        batch, lesson = self.learner.predict(rows, self._rule(rows.labels), learn, None, counting(plan.counters))
         is_learnt = rows.labels.present()
-        joined = self._remember(plan, batch)
-        scored = _scored_when_emitted(joined, rows.labels.taken(is_learnt), batch.classes)
+        self._last_label = remember(plan, batch, self._last_label)
+        joined = list(compress(plan.entries, is_learnt.tolist()))
+        scored = scored_when_emitted(joined, rows.labels.taken(is_learnt), batch.classes)
         batch = batch.taken(np.flatnonzero(~is_learnt).tolist())
         outcome = Outcome.of(records, events, indices, batch, scored, lesson)
         outcome.rejects += plan.rejects
         outcome.counters.update(plan.counters, rejected=len(plan.rejects))
         return outcome
-
-    def _remember(self, plan: Plan, batch: PredictionBatch) -> list[Entry]:
-        """Keep each prediction with its event, and return the events that met their labels."""
-        emitted, size, joined = batch.proba.tobytes(), 8 * len(batch.classes), []
-        columns = (
-            plan.entries,
-            plan.labels,
-            batch.decisions.tolist(),
-            batch.n_classes.tolist(),
-        )
-        for row, (entry, label, decision, n_classes) in enumerate(zip(*columns, strict=True)):
-            if label is None:
-                entry.proba = emitted[row * size : row * size + 8 * n_classes]
-                entry.decision, entry.baseline = decision, self._last_label
-            else:
-                self._last_label = label
-                joined.append(entry)
-        return joined
-
-
-def _scored_when_emitted(entries: list[Entry], labels: Labels, classes: list[str]) -> Scored:
-    size = 8 * len(classes)
-    emitted = b"".join([entry.proba.ljust(size, b"\0")[:size] for entry in entries])
-    proba = np.frombuffer(emitted).reshape(len(entries), len(classes))
-    decisions = np.array([entry.decision for entry in entries], np.intp)
-    decisions[decisions >= len(classes)] = NO_CLASS
-    repeats = np.fromiter(map(eq, labels.each(), [entry.baseline for entry in entries]), np.bool_)
-    return Scored.of(classes, proba, decisions, labels, repeats)

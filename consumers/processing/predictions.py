@@ -1,7 +1,7 @@
 """The predictions that users see."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from itertools import compress, repeat
 from typing import Any
 
 import msgspec
@@ -35,8 +35,10 @@ def predictions_of(
 
 def _dictionaries(batch: PredictionBatch) -> Iterator[dict[str, float]]:
     classes, proba = batch.classes, batch.proba
-    if len(classes) == 2 and (batch.n_classes == 2).all():  # usual, and three times as fast
+    if len(classes) == 2 and batch.is_known.all():  # usual, and three times as fast
         (first, second), pairs = classes, zip(*proba.T.tolist(), strict=True)
         return ({first: p, second: q} for p, q in pairs)
-    known = map(islice, repeat(classes), batch.n_classes.tolist())
-    return map(dict, map(zip, known, map(np.ndarray.tolist, proba)))
+    rows = map(zip, repeat(classes), map(np.ndarray.tolist, proba))
+    if batch.is_known.all():
+        return map(dict, rows)
+    return map(dict, map(compress, rows, map(np.ndarray.tolist, batch.is_known)))

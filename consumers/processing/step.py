@@ -1,11 +1,12 @@
 """The step for events that bring their labels with them."""
 
 from collections.abc import Sequence
+from collections import Counter
 
 import numpy as np
 
 from streamnb import Model
-from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Rows, as_text
+from streamnb.records import DecisionRule, Labels, Learner, PredictionBatch, Refuse, Rows, as_text
 
 from ..options import Options
 from ..records import Records
@@ -31,11 +32,16 @@ class Step:
         records, events = self.reader.read_records(records)
         kept: Sequence[int] = range(records.size)
         rows, labels = Rows(events.fields, events.labels, events.weights), events.labels
-        batch, lesson = self.learner.predict(rows, events.refuse, self._rule(labels), learn)
+        unlearnt = Counter[str]()
+        batch, lesson = self.learner.predict(
+            rows, self._rule(labels), learn, events.refuse, counting(unlearnt)
+        )
         if dropped := events.dropped():
             kept = np.delete(kept, list(dropped)).tolist()
             batch, labels = batch.taken(kept), labels.taken(kept)
-        return Outcome.of(records, events, kept, batch, self._scored(batch, labels), lesson)
+        outcome = Outcome.of(records, events, kept, batch, self._scored(batch, labels), lesson)
+        outcome.counters.update(unlearnt)
+        return outcome
 
     def finish(self) -> Outcome:
         """Call at the end of a log."""
@@ -56,3 +62,8 @@ class Step:
             repeats[0], self._last_label = names[codes[0]] == self._last_label, names[codes[-1]]
         proba, decisions = batch.proba.compress(known, axis=0), batch.decisions[known]
         return Scored.of(batch.classes, proba, decisions, labels, repeats)
+
+
+def counting(counters: Counter[str]) -> Refuse:
+    """Counts the labels that a limit leaves no room for. Their events keep their predictions."""
+    return lambda _row, _fault: counters.update(["conflicts"])

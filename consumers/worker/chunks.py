@@ -14,7 +14,7 @@ from ..errors import StreamError
 from ..kafka.interface import Consumer, Message, OutOfRangeError, RetriableError, TopicPartition
 from ..records import Records
 
-VERSION = 1
+VERSION = 2
 LESSON, CHECKPOINT, CHANGELOG_BLOCK = range(3)
 CHUNK_BYTES = 500_000
 POLL_SECONDS, CHUNKS_A_POLL = 0.02, 500
@@ -31,6 +31,7 @@ class LogEntry(NamedTuple):
     data: bytes
     offset: int
     """Where its first chunk is."""
+    version: int
 
 
 def to_chunks(partition: TopicPartition, kind: int, data: bytes) -> tuple[bytes, list[Message]]:
@@ -67,7 +68,7 @@ class Assembler:
             if value is None or len(value) < _HEADER.size or not value.startswith(_MAGIC):
                 raise StreamError(f"{records.at(at).place()}: this record is not streamnb's")
             _, version, kind, name, index, count, checksum = _HEADER.unpack_from(value)
-            if version != VERSION:
+            if not 1 <= version <= VERSION:
                 place = records.at(at).place()
                 raise StreamError(f"{place}: format version {version} is unknown: upgrade streamnb")
             if index == 0:
@@ -82,7 +83,7 @@ class Assembler:
             if not intact or index + 1 == count:
                 del self._open[name]
                 if intact:
-                    yield LogEntry(kind, name, b"".join(entry.chunks), entry.offset)
+                    yield LogEntry(kind, name, b"".join(entry.chunks), entry.offset, version)
 
     def _begin(self, name: bytes, entry: _Open) -> None:
         # Checkpoints are written outside transactions, so a crash can leave one unfinished.

@@ -205,7 +205,9 @@ class Replica:
         """Every replica refuses the same rows, so a malformed lesson needn't stop the group."""
         faults: list[Fault] = []
         labels = Labels.of(lesson.labels)
-        self.learner.learn(lesson.rows, labels, lesson.weights, lambda _, why: faults.append(why))
+        self.learner.learn(
+            lesson.rows, labels, lesson.weights, lambda _, why: faults.append(why), entry.version
+        )
         self.conflicts += len(faults)
         if malformed := next((fault for fault in faults if fault.code == "malformed"), None):
             place = place_of(self.partition, entry)

@@ -17,18 +17,18 @@ _PER_FEATURE = 24
 @inlined
 def value_cap(state: Struct, n_classes: int) -> int:
     by_classes = min(_MOST_VALUES, _FOR_VALUES // (max(n_classes, 1) * state["value_planes"]))
-    return state["max_values"] or by_classes  # type: ignore[no-any-return]
+    return state["max_values"] or by_classes
 
 
 @inlined
 def byte_cap(state: Struct) -> int:
     """For the text of all categories and tokens."""
-    return min(max(_MOST_BYTES, 64 * state["max_values"]), 2**31)  # type: ignore[no-any-return]
+    return min(max(_MOST_BYTES, 64 * state["max_values"]), 2**31)
 
 
 def feature_cap(state: Struct, layout: Any, n_classes: int) -> int:
     def numbers(n_features: int) -> int:
-        each = layout.by_feature(n_features) * n_classes + layout.own_columns + _PER_FEATURE
+        each = layout.by_feature(n_features) * max(n_classes, 2) + layout.own_columns + _PER_FEATURE
         return int(n_features * each)
 
     affordable = bisect_right(range(1, state["max_features"] + 1), _FOR_FEATURES, key=numbers)

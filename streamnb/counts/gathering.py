@@ -218,4 +218,4 @@ def _gather_tokens(text: Array, string: Struct, scratch: Scratch) -> None:
     cursor.text = end
     for index in range(first, cursor.term):
         term = terms[U(index)]
-        term.tag, term.key = STRING, hashing.text_key(scratch.text, term.start, term.size)
+        term.tag, term.key = STRING, hashing.text_key(scratch.text, term.start, signed(term.size))

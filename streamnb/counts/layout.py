@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamnb.inputs.batch import Array, Struct
+from streamnb.inputs.readings import CATEGORICAL
 from streamnb.jit.compiling import inlined
 from streamnb.jit.records import record
 

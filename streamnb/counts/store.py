@@ -1,7 +1,7 @@
 """The owner of a model's arrays.
 
 An interrupt may come between any two lines of Python. So a store in use only ever grows, by steps
-that `drop_unfinished` can take back, and any other change is made to a `draft` that then replaces it.
+that `drop_unfinished` can take back, and a large change is made to a `draft` that then replaces it.
 """
 
 import copy

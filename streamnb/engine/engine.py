@@ -86,7 +86,7 @@ class Engine:
         return True
 
     def replace_class(self, column: int, label: Hashable) -> None:
-        """This is done in place, as it may come with every event. Each step leaves a sound store."""
+        """Done in place, as it may come with every event. Each step leaves a sound store."""
         self._fitted_to = None
         eviction.clear_class.call(self.store.counts, column)
         self.store.rename_class(column, label)

@@ -72,7 +72,7 @@ class Run:
         """
         engine, rows, job = self._engine, self._batch.rows, self._job
         known, cursor = engine.store.class_index, engine.scratch.cursor[0]
-        width = len(known.keys() | self._labels.names - {None}) if job.learn else len(known)
+        width = len({*known, *self._labels.names} - {None}) if job.learn else len(known)
         wanted = job.wanted if confidence is None else PROBABILITIES
         shape = 0 if wanted == NOTHING else len(rows), min(width, engine.schema.limits.classes)
         self._values = np.zeros(shape)

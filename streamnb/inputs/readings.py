@@ -1,4 +1,4 @@
-"""How a string is read when its field has no declared kind: as a word, a number, prose or a time."""
+"""How a string is read in a field of no declared kind: as a word, a number, prose or a time."""
 
 import math
 
@@ -47,7 +47,7 @@ def read_string(string: Struct, text: Array) -> None:
 @inlined
 def quantity_of(string: Struct) -> float:
     """For a field that must be numeric: a value's number, even if it looks like a code."""
-    return string.number if string.reading < HOUR else math.nan  # type: ignore[no-any-return]
+    return string.number if string.reading < HOUR else math.nan
 
 
 @inlined

@@ -237,7 +237,7 @@ def _intern(string: Struct, text: Array, form: int, bits: U, start: int, at: int
 def _prefix(batch: Batch, cursor: Struct, owner: int, name: int) -> int:
     """Rename the interned string `name` to owner.name."""
     outer, inner, text = batch.interned[owner], batch.interned[name], batch.text
-    start, size = cursor.text, outer.size + 1 + inner.size
+    start, size = cursor.text, signed(outer.size + 1 + inner.size)
     if outer.tag != STRING or inner.tag != STRING or size > LONGEST_NAME:
         return BAD_NESTED_NAME
     if start + size + hashing.PADDING > len(text):

@@ -26,6 +26,8 @@ ODD = [None, -1, 0, 2, 1.5, 2**63, float("nan"), "", "a", b"a", [], ["a", "a"], 
 
 def events_for(name, size, seed=0):
     more = {"deep": {"list": [1, 2.5, {"n": 2**60}]}}
+    if name in MIXED_MODELS:
+        more |= {"at": "2026-05-01T09:00Z", "price": "-$1,234.50", "note": "call me back", "t": 2e9}
     if name in MIXED_MODELS + TOKEN_MODELS:
         more["body"] = "Free 奖品 £5 at 2026-05-01T09:00Z"
     return [(x | more, y) for x, y in stream(name, size, seed)]
@@ -74,7 +76,7 @@ def changed(content, rng):
 @every_model
 def test_model_files(name):
     rng, saved, outcomes = random.Random(name), model_for(name).to_bytes(), Counter()
-    content, events = model_file.unseal(saved), events_for(name, 20, seed=1)
+    content, events = model_file.unseal(saved)[1], events_for(name, 20, seed=1)
     for _ in range(600):
         body = zstandard.compress(changed(content, rng), 1)
         header = saved[:12] + len(body).to_bytes(8, "little") + hashlib.sha256(body).digest()
@@ -97,7 +99,9 @@ def test_lessons(name):
         labels = Labels.of([rng.choice("abcd") for _ in some])
         weights = rng.choice([None, None, [rng.choice([2, -1, float("nan")]) for _ in some]])
         packed = damaged(as_list(some), rng)
-        learner.learn(packed, labels, weights, lambda _, fault: codes.update([fault.code]))
+        learner.learn(
+            packed, labels, weights, lambda _, f: codes.update([f.code]), rng.choice([1, 2])
+        )
     assert codes["malformed"] > 100
     assert loads(model.to_bytes()).n_learnt > 400
     exercise(model, events_for(name, 20))
@@ -110,7 +114,9 @@ def test_packed_events(name):
     for _ in range(1500):
         bad = damaged(rng.choice(rows), rng)
         batch = Rows([rows[0], bad, rows[1]], Labels.of(["a", rng.choice([None, "b"]), "c"]))
-        learner.predict(batch, lambda _, f: codes.update([f.code]), DecisionRule(explain=2), True)
+        learner.predict(
+            batch, DecisionRule(explain=2), True, lambda _, f: codes.update([f.code]), print
+        )
         x = {"outer": msgspec.Raw(bad)}
         with suppress(InputError):
             model.explain_one(x)

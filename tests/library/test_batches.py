@@ -288,7 +288,7 @@ def test_similar_texts_never_share_a_key():
         for width in (1, 7, 12)
         for number in range(40_000)
     ]
-    model = NaiveBayes()
+    model = NaiveBayes(features={0: "categorical"})
     model.learn_many(np.array(texts, object)[:, np.newaxis], [0] * len(texts))
     assert model.describe_features()[0].distinct == len(set(texts))
 

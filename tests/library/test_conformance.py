@@ -176,7 +176,8 @@ def test_a_refused_event_changes_nothing(name, fields, label, weight, message):
     ("value", "message"), [("high", "'high'"), ("3.5", "'3.5'"), (1e101, "magnitude")]
 )
 def test_a_numeric_feature_takes_only_numbers(name, value, message):
-    model = trained(name, [({"v": 1.0}, "a")])
+    declared = {"features": {"v": "numeric"}} if name in MIXED_MODELS else {}
+    model = trained(name, [({"v": 1.0}, "a")], **declared)
     before = model.to_bytes()
     with pytest.raises(InputError, match=f"field 'v'.*{message}"):
         model.learn_one({"other": 1, "v": value}, "b")

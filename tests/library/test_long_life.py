@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,7 +59,6 @@ def test_a_model_merged_with_itself_doubles():
     [
         (NaiveBayes(), GaussianNB(), {"v": 1}, "model is 'naive'.*'gaussian'"),
         (NaiveBayes(), NaiveBayes(alpha=2), {"v": 1}, "alpha is 1.0.*2"),
-        (NaiveBayes(), NaiveBayes(), {"v": "word"}, "'v' is numeric.*categorical"),
         (NaiveBayes(half_life=9), NaiveBayes(half_life=9), {"v": 1}, "half_life.*order"),
         (NaiveBayes(limits=Limits(classes=1)), NaiveBayes(), {"v": 1}, "limit classes=1"),
     ],
@@ -70,6 +70,13 @@ def test_models_that_do_not_add_up_are_refused(ours, theirs, x, message):
     with pytest.raises(MergeError, match=message):
         ours.merge(theirs)
     assert ours.to_bytes() == before
+
+
+def test_a_field_that_is_pinned_to_another_kind_does_not_merge():
+    ours, theirs = trained("naive", [({"v": 1}, "a")]), NaiveBayes()
+    theirs.learn_many(pd.DataFrame({"v": pd.Categorical([1])}), ["a"])
+    with pytest.raises(MergeError, match="'v' is numeric in one model and categorical in the"):
+        ours.merge(theirs)
 
 
 @pytest.mark.parametrize("name", MERGING_MODELS)
@@ -160,7 +167,7 @@ def test_a_refused_batch_is_not_half_self_taught():
     model = SelfTraining(trained("naive", stream("naive", 50)), 0.5)
     before = model.to_bytes()
     with pytest.raises(InputError, match="row 2"):
-        model.learn_many([{"n0": 1}, {"n0": 2}, {"n0": "word"}], ["a", None, "b"])
+        model.learn_many([{"n0": 1}, {"n0": 2}, {"n0": 1e101}], ["a", None, "b"])
     assert model.to_bytes() == before
 
 

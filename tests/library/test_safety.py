@@ -59,14 +59,14 @@ def test_a_clone_around_another_kind_of_model_is_refused():
         (lambda c: c["learnt"].update(classes=["a", "b", "a"]), "classes is repeated"),
         (lambda c: c["learnt"].update(classes=[1, True, 2]), "classes is repeated"),
         (lambda c: c["learnt"].update(classes=["a", None, "c"]), "class is missing"),
-        (lambda c: c["learnt"]["names"].__setitem__(0, c["learnt"]["names"][1]), "repeated"),
+        (lambda c: c["learnt"]["names"].pop(), "wrong size"),
         (lambda c: c["learnt"].update(n_learnt=-1), "n_learnt"),
         (lambda c: c["recipe"]["limits"].update(classes=2), "limit classes=2"),
         (lambda c: c["recipe"].update(model="adaptive"), "corrupt"),
     ],
 )
 def test_a_file_that_contradicts_itself_is_refused_despite_its_checksum(change, cause):
-    content = model_file.unseal(trained("naive", stream("naive", 30)).to_bytes())
+    content = model_file.unseal(trained("naive", stream("naive", 30)).to_bytes())[1]
     change(content)
     with pytest.raises(ModelFileError, match=cause):
         loads(model_file.seal(**content))
@@ -98,7 +98,7 @@ def test_a_malformed_record_costs_only_itself(raw):
     model, refused = NaiveBayes(), {}
     fields = [pack({"v": "x"}), pack({"v": msgspec.Raw(raw)}), pack({"v": "z"})]
     Learner(model).predict(
-        Rows(fields, Labels.of("abc")), refused.__setitem__, DecisionRule(), True
+        Rows(fields, Labels.of("abc")), DecisionRule(), True, refused.__setitem__, pytest.fail
     )
     assert {row: fault.code for row, fault in refused.items()} == {1: "malformed"}
     assert model.feature_counts == {"v": {"x": {"a": 1}, "z": {"c": 1}}}
@@ -117,7 +117,7 @@ def test_a_malformed_record_costs_only_itself(raw):
 )
 def test_a_lesson_whose_parts_do_not_fit_teaches_nothing(packed, weights):
     model, refused = NaiveBayes(), {}
-    Learner(model).learn(packed, Labels.of("ab"), weights, refused.__setitem__)
+    Learner(model).learn(packed, Labels.of("ab"), weights, refused.__setitem__, 2)
     assert ([fault.code for fault in refused.values()], model.n_learnt) == (["malformed"] * 2, 0)
 
 

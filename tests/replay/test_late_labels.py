@@ -1,4 +1,5 @@
 import json
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -124,12 +125,20 @@ def test_accuracy_is_scored_on_the_prediction_that_was_emitted():
     assert scores.confusion == {("y", "x"): 1}
 
 
-def test_an_event_of_the_wrong_kind_is_rejected_once_a_label_has_settled_the_kind():
-    early = [event("a", 0, n=1), event("b", 0, n="early"), label("a", 1, "x")]
-    late = [event("c", 2, n="late"), label("b", 3, "x"), label("c", 3, "x")]
-    learnt, reasons, counters = join(*early, *late)
-    assert reasons == ["field 'n': expected a number, got 'late'"]
-    assert (list(learnt), counters["conflicts"]) == (["a", "b"], 1)
+def test_a_waiting_events_prediction_survives_the_eviction_of_its_classes():
+    def junk(first, size):
+        return [event(None, 1, label=f"id{index}") for index in range(first, first + size)]
+
+    step, scores = step_for(), Scores()
+    step.process(records_of([*junk(0, 2), *[event(None, 1, label="real")] * 2]))
+    waiting = step.process(records_of([event("a", 1, v="of None"), event("b", 1, v=None)]))
+    step.process(records_of(junk(2, 1200)))
+    assert "id0" not in step.learner.model.classes_
+    scores.add(step.process(records_of([label("a", 2, "real"), label("b", 2, "id0")])).scored)
+    first, second = waiting.predictions()
+    assert scores.confusion == {("real", first.prediction): 1, ("id0", second.prediction): 1}
+    loss = -math.log(first.proba["real"] * second.proba["id0"]) / 2
+    assert scores.summary()["log_loss"] == pytest.approx(loss)
 
 
 mixed = st.sampled_from([None, 1, 2.5, "3", "word", "?", True, [1, "word"]])
@@ -318,7 +327,7 @@ def test_times_are_read_from_the_event_as_the_model_gets_it(here, more, decoder)
 def test_a_delay_rejects_and_learns_what_a_plain_replay_does(stream, size, delay):
     results, records = [], as_records(stream)
     for held in (0, delay):
-        model = NaiveBayes(limits=Limits(classes=2))
+        model = NaiveBayes(features={"n": "numeric"})
         step = joining.step_for(model, Options(), held)
         outcomes = [
             step.process(records.between(at, at + size)) for at in range(0, len(stream), size)

@@ -13,7 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb import InputError, Limits, NaiveBayes, SelfTraining
+from streamnb import AdaptiveNB, GaussianNB, InputError, Limits, NaiveBayes, SelfTraining
+from streamnb.models.loading import loads
+from streamnb.persistence import model_file
 from streamnb.engine import explanations
 from streamnb.inputs.packing import pack
 from streamnb_consumers import Options, UsageError
@@ -81,9 +83,9 @@ def test_a_numeric_field_takes_a_number_in_quotes(number, form):
     )
 
 
-@pytest.mark.parametrize("value", ["-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", True])
+@pytest.mark.parametrize("value", ["-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", "2026-05-01"])
 def test_a_numeric_field_rejects_anything_else(value):
-    _, predictions, (reason,) = process([{"v": 1, "label": "y"}, {"v": value}])
+    _, predictions, (reason,) = process([{"v": 1, "label": "y"}, {"v": value}], NaiveBayes(features={"v": "numeric"}))
     assert (len(predictions), reason) == (1, f"field 'v': expected a number, got {value!r}")
 
 
@@ -103,7 +105,7 @@ def test_pythons_nan_is_a_missing_value():
     )
 
 
-def test_a_blank_settles_no_kind_and_is_a_missing_number():
+def test_a_blank_is_a_missing_value():
     model, _, reasons = process([{"v": v, "label": "y"} for v in ("n/a", "", 1, "?", 3)])
     assert (reasons, model.n_learnt, model.feature_moments["v"]["y"]) == ([], 5, (2, 2, 1))
 
@@ -112,8 +114,9 @@ def test_a_model_of_events_knows_its_numeric_categories_in_python():
     values = [{"zip": 10115, "label": "a"}, {"zip": "94103", "label": "b"}]
     model, _, _ = process(values, NaiveBayes(features={"zip": "categorical"}))
     assert [model.predict_one({"zip": code}) for code in (94103, "94103")] == ["b", "b"]
-    model.learn_one({}, 1)
-    model.learn_one({}, "1")
+    content = model_file.unseal(model.to_bytes())[1]
+    content["learnt"]["classes"] = [1, "1"]  # as version 1 allowed
+    model = loads(model_file.seal(**content))
     with pytest.raises(InputError, match="same text"):
         process([{}], model)
 
@@ -133,11 +136,19 @@ def test_a_tombstone_is_counted_and_skipped():
     ) == (1, [], [1])
 
 
-def test_only_learnt_rows_fix_a_kind():
-    model, _, reasons = process(
-        [{"v": "word"}, {"v": "word", "label": []}, {"v": 1, "label": "y"}, {"v": "word"}]
-    )
-    assert (model.describe_features()["v"].kind, len(reasons)) == ("numeric", 2)
+@pytest.mark.parametrize("kind", [NaiveBayes, AdaptiveNB])
+def test_an_undeclared_field_rejects_nothing(kind):
+    odd = [0, "word", True, 1e200, -1e200, [1, "a"], {"in": 1}, "it is prose now", 10**400, "$"]
+    values = [{"v": v, "label": label} for label in (None, "a", "b") for v in odd]
+    model, predictions, reasons = process(values, kind())
+    assert (len(predictions), reasons, model.n_learnt) == (30, [], 20)
+    assert model.feature_moments["v"]["a"] == (1, 0, 0)
+
+
+def test_a_declared_kind_binds_before_it_is_learnt_and_a_fixed_one_only_when_learning():
+    values = [{"v": "word"}, {"v": 1, "label": "y"}, {"v": "word"}, {"v": "word", "label": "y"}]
+    for model, offsets in ((NaiveBayes(features={"v": "numeric"}), [1]), (GaussianNB(), [0, 1, 2])):
+        assert [p.offset for p in process(values, model)[1]] == offsets
 
 
 @pytest.mark.parametrize(
@@ -324,7 +335,7 @@ def test_fields_are_selected_alike_by_column_and_by_event(option, flat):
 )
 def test_fields_are_selected_within_whatever_a_decoder_nests_them_in(nest, selection):
     def decoder(value):
-        return {"user": nest({"email": "a@example.com", "zip": "1"}), "label": "y"}
+        return {"user": nest({"email": "a@example.com", "zip": "01"}), "label": "y"}
 
     model, _, reasons = process([b"{}"], decoder=decoder, **selection)
     assert (list(model.feature_counts), reasons) == (["user.zip"], [])
