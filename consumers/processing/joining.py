@@ -111,7 +111,9 @@ class JoiningStep(Step):
     ) -> Outcome:
         fields, weights = [e.fields for e in plan.entries], [e.weight for e in plan.entries]
         rows = Rows(fields, Labels.of(plan.labels), weights)
-        batch, lesson = self.learner.predict(rows, self._rule(rows.labels), learn, None, counting(plan.counters))
+        batch, lesson = self.learner.predict(
+            rows, self._rule(rows.labels), learn, None, counting(plan.counters)
+        )
         is_learnt = rows.labels.present()
         self._last_label = remember(plan, batch, self._last_label)
         joined = list(compress(plan.entries, is_learnt.tolist()))

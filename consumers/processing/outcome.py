@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from streamnb.records import PredictionBatch, Rows
+from streamnb.records import NO_CLASS, PredictionBatch, Rows
 
 from ..records import Records, Reject, picked
 from .decoding import Events
@@ -45,7 +45,7 @@ class Outcome:
             predicted=len(indices),
             rejected=len(rejects),
             tombstones=len(events.tombstones),
-            no_prediction=int((batch.n_classes == 0).sum()),
+            no_prediction=int((batch.decisions == NO_CLASS).sum()),
             unseen=len(indices) - batch.unseen.count(()),
         )
         ids = picked(events.ids, indices)

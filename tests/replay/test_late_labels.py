@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb import Limits, NaiveBayes, load
+from streamnb import NaiveBayes, load
 from streamnb_consumers import LogFormat, Options, UsageError, replay
 from streamnb_consumers.evaluation.scores import Scores
 from streamnb_consumers.processing import joining

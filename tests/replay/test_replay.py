@@ -160,10 +160,18 @@ def test_bad_records_are_rejected_with_their_line_and_change_nothing(log):
     }
     good = list(events(600))
     write_lines("dirty.jsonl", [*good[:100], b"", *bad, *good[100:]])
+    numeric = ["--numeric", "amount"]
     result = succeed(
-        "replay", "dirty.jsonl", "--json", "--rejects", "rejects.jsonl", "--save", "dirty.snb"
+        "replay",
+        "dirty.jsonl",
+        *numeric,
+        "--json",
+        "--rejects",
+        "rejects.jsonl",
+        "--save",
+        "dirty.snb",
     )
-    succeed("replay", log, "--save", "clean.snb")
+    succeed("replay", log, *numeric, "--save", "clean.snb")
     assert (result.json()["events"], result.json()["rejected"]) == (600, len(bad))
     assert load("dirty.snb").to_bytes() == load("clean.snb").to_bytes()
     for line, (reject, reason) in enumerate(

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import AdaptiveNB, GaussianNB, InputError, Limits, NaiveBayes, SelfTraining
-from streamnb.models.loading import loads
-from streamnb.persistence import model_file
 from streamnb.engine import explanations
 from streamnb.inputs.packing import pack
+from streamnb.models.loading import loads
+from streamnb.persistence import model_file
 from streamnb_consumers import Options, UsageError
 from streamnb_consumers.processing.decoding import EventReader
 from streamnb_consumers.processing.roles import labels_of
@@ -83,9 +83,13 @@ def test_a_numeric_field_takes_a_number_in_quotes(number, form):
     )
 
 
-@pytest.mark.parametrize("value", ["-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", "2026-05-01"])
+@pytest.mark.parametrize(
+    "value", ["-", ".", "1e", "1.2.3", "1,5", "31-40", "1e999", "nan", "2026-05-01"]
+)
 def test_a_numeric_field_rejects_anything_else(value):
-    _, predictions, (reason,) = process([{"v": 1, "label": "y"}, {"v": value}], NaiveBayes(features={"v": "numeric"}))
+    _, predictions, (reason,) = process(
+        [{"v": 1, "label": "y"}, {"v": value}], NaiveBayes(features={"v": "numeric"})
+    )
     assert (len(predictions), reason) == (1, f"field 'v': expected a number, got {value!r}")
 
 
