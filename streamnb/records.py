@@ -3,7 +3,7 @@
 Events arrive packed as MessagePack, a batch at a time, and every label and category is its text.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,8 +66,6 @@ class Rows(NamedTuple):
     """Each event's features, packed."""
     labels: Labels
     weights: Weights = None
-    categorical: Collection[str] = ()
-    """Fields that come from columns whose type says that they are."""
 
 
 class PredictionBatch(NamedTuple):
@@ -100,6 +98,8 @@ class Learner:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.categorical: set[str] = set()
+        """Fields that come from columns whose type says that they are."""
         if len(set(map(as_text, model.classes_))) < len(model.classes_):
             raise InputError("the model has two classes with the same text, such as 1 and '1'")
         limits = model.schema.limits
@@ -128,7 +128,7 @@ class Learner:
                 is_validated=refuse is None,
                 explain=rule.explain > 0,
                 favoured=model.engine.store.own_labels([positive])[0],
-                categorical=rows.categorical,
+                categorical=self.categorical,
             )
             answers = model.run(batch, job, rows.labels)
             classes, is_known = list(map(as_text, answers.classes)), answers.columns >= 0
@@ -147,7 +147,7 @@ class Learner:
         with engine.lock:
             batch, counts = self._batch_of(rows, refuse), engine.store.counts
             batch.rows["label"] = np.where(rows.labels.present(), 0, UNLABELLED)
-            declare_new_fields(counts, engine.schema, batch, rows.categorical, pin=False)
+            declare_new_fields(counts, engine.schema, batch, self.categorical, pin=False)
             validate(counts, engine.schema.limits, batch, refuse, cells=True)
 
     def learn(

@@ -1,7 +1,7 @@
 """The step for events that bring their labels with them."""
 
-from collections.abc import Sequence
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 

@@ -4,8 +4,9 @@ import dataclasses
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -31,7 +32,7 @@ from ..processing.joining import step_for
 from ..processing.labels import class_named
 from ..processing.outcome import Outcome
 from ..processing.step import Step
-from ..records import Peek, Records, log_rejects
+from ..records import Columns, Peek, Records, log_rejects
 from .outputs import Observer, open_outputs
 
 Summary = dict[str, Any]
@@ -91,7 +92,8 @@ def run(
     with tqdm(
         total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden
     ) as bar:
-        for records in _with_end(_records(source, reading, peek, bar.update)):
+        read = partial(_read, reading=reading, advance=bar.update, runs=runs.values())
+        for records in _with_end(_records(source, options, read, peek)):
             n_records += 0 if records is None else records.size
             for name, one in runs.items():
                 outcome = one.step.finish() if records is None else one.step.process(records)
@@ -171,14 +173,30 @@ def _completed(options: Options, source: Source) -> Options:
     return options
 
 
-def _records(source: Source, reading: Reading, peek: Peek, advance: Any) -> Iterator[Records]:
-    topic, events = reading.options.labels_topic, read_logs(source.logs, reading, advance)
+def _read(
+    logs: Sequence[Path], reading: Reading, advance: Any, runs: Iterable[_ModelRun]
+) -> Iterator[Records]:
+    """The logs' records. Each model is told of the columns that have a categorical type."""
+    for records in read_logs(logs, reading, advance):
+        if isinstance(table := records.values, Columns):
+            for one in runs:
+                one.step.learner.categorical |= table.categorical
+        yield records
+
+
+def _records(
+    source: Source,
+    options: Options,
+    read: Callable[[Sequence[Path]], Iterator[Records]],
+    peek: Peek,
+) -> Iterator[Records]:
+    topic, events = options.labels_topic, read(source.logs)
     if topic is None:
         return events
 
     def both() -> Iterator[Records]:
         yield from events
-        for labels in read_logs(source.labels, reading, advance):
+        for labels in read(source.labels):
             yield labels._replace(topics=[topic] * labels.size)
 
     return by_time(both(), topic, source.form.time, peek)
