@@ -3,7 +3,8 @@
 Events arrive packed as MessagePack, a batch at a time, and every label and category is its text.
 """
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from streamnb.counts.store import rank
 from streamnb.counts.validation import validate
 from streamnb.counts.views import Feature
 from streamnb.engine import explanations
+from streamnb.engine.corrections import Correction
 from streamnb.engine.decisions import NO_CLASS, DecisionRule, decide
 from streamnb.engine.loop import NOTHING
 from streamnb.engine.run import Job
@@ -35,6 +37,7 @@ __all__ = [
     "NO_CLASS",
     "PACKING_ERRORS",
     "Array",
+    "Correction",
     "DecisionRule",
     "Fault",
     "Feature",
@@ -66,6 +69,8 @@ class Rows(NamedTuple):
     """Each event's features, packed."""
     labels: Labels
     weights: Weights = None
+    corrections: Mapping[int, Correction] = {}
+    """By row: the label that its event was learnt with before, which this row's replaces."""
 
 
 class PredictionBatch(NamedTuple):
@@ -129,6 +134,7 @@ class Learner:
                 explain=rule.explain > 0,
                 favoured=model.engine.store.own_labels([positive])[0],
                 categorical=self.categorical,
+                corrections=rows.corrections,
             )
             answers = model.run(batch, job, rows.labels)
             classes, is_known = list(map(as_text, answers.classes)), answers.columns >= 0
@@ -137,7 +143,9 @@ class Learner:
             shares = self._explanations(batch, answers.columns, decisions, rule.explain)
             unseen = unseen_fields(batch)
         teaches = answers.taught.present()
-        before = np.cumsum(np.append(n_learnt, teaches & learn))[:-1]
+        is_counted = teaches & learn
+        is_counted[list(rows.corrections)] = False
+        before = np.cumsum(np.append(n_learnt, is_counted))[:-1]
         said = PredictionBatch(classes, answers.values, decisions, is_known, before, unseen, shares)
         return said, partial(_teaching, rows, answers.taught, teaches)
 
@@ -151,13 +159,22 @@ class Learner:
             validate(counts, engine.schema.limits, batch, refuse, cells=True)
 
     def learn(
-        self, packed: bytes, labels: Labels, weights: Weights, refuse: Refuse, version: int
+        self,
+        packed: bytes,
+        labels: Labels,
+        weights: Weights,
+        refuse: Refuse,
+        version: int,
+        corrections: Mapping[int, Correction] = {},
     ) -> None:
         """Learn a lesson, given as one packed list, as a writer of that format `version` did.
 
         If its parts don't fit together, every row is refused and nothing is learnt.
         """
-        engine, job = self.model.engine, Job(refuse, NOTHING, is_validated=True, pin=version == 1)
+        engine, job = (
+            self.model.engine,
+            Job(refuse, NOTHING, is_validated=True, pin=version == 1, corrections=corrections),
+        )
         with engine.lock:  # with no self-training, which the lesson's writer has done already
             try:
                 batch = self._batch(packed, labels, weights)
@@ -208,4 +225,8 @@ def _teaching(rows: Rows, taught: Labels, teaches: Array) -> Rows:
     chosen = np.flatnonzero(teaches).tolist()
     weights = rows.weights and [rows.weights[row] for row in chosen]
     fields = rows.fields if teaches.all() else [rows.fields[row] for row in chosen]
-    return Rows(fields, Labels(taught.codes[chosen], list(map(as_text, taught.names))), weights)
+    labels = Labels(taught.codes[chosen], list(map(as_text, taught.names)))
+    corrections = {
+        bisect_left(chosen, row): one for row, one in rows.corrections.items() if teaches[row]
+    }
+    return Rows(fields, labels, weights, corrections)

@@ -106,6 +106,19 @@ def _commonest_values(store: Store, n_classes: int) -> Array:
     return kept
 
 
+def without_class(store: Store, column: int) -> Store:
+    """A store in which the last class has taken the place of the one in `column`."""
+    draft, labels = store.draft(), list(store.class_index)
+    for name in ("classes", "by_class", "by_feature", "by_value"):
+        array = draft.used()[name]
+        array[..., column] = array[..., -1]
+        array[..., -1] = 0
+    labels[column] = labels[-1]
+    draft.class_index = {label: place for place, label in enumerate(labels[:-1])}
+    draft.state["n_classes"] -= 1
+    return draft
+
+
 @Kernel
 def clear_class(counts: Counts, column: int) -> None:
     """Empty a column for another class. Moments over all classes keep the event that it had."""

@@ -183,6 +183,9 @@ class Store:
             self._cache[name] = now, compute()
         return cast(T, self._cache[name][1])
 
+    def forget_cached(self) -> None:
+        self._cache = {}
+
     def index_features(self) -> None:
         """Call after changing `features` in a draft."""
         features = self.used()["features"]

@@ -11,10 +11,11 @@ from streamnb.counts import eviction, merging
 from streamnb.counts.fields import Schema
 from streamnb.counts.store import Store
 from streamnb.counts.terms import new_scratch
+from streamnb.engine.corrections import take_back_with
 from streamnb.engine.forking import new_lock
 from streamnb.engine.loop import loop_of
 from streamnb.engine.run import Answers, Job, Run
-from streamnb.engine.spec import ModelSpec
+from streamnb.engine.spec import ModelSpec, no_more_terms
 from streamnb.inputs.batch import UNLABELLED, Array, Batch
 from streamnb.inputs.labels import Labels
 from streamnb.inputs.tokens import fold_table
@@ -90,6 +91,20 @@ class Engine:
         self._fitted_to = None
         eviction.clear_class.call(self.store.counts, column)
         self.store.rename_class(column, label)
+
+    def take_back(self, batch: Batch, out: Array, row: int, column: int) -> None:
+        """Undo a row's having been learnt as the class in `column`."""
+        spec = self.spec
+        hooks = (spec.derive, spec.learn) if spec.unlearn is None else (no_more_terms, spec.unlearn)
+        while not take_back_with(*hooks, spec.workspace).call(
+            self._arguments(batch, out), row, column
+        ):
+            self.grow_scratch()
+        if spec.unlearn is None and not self.store.counts.classes["seen"][column]:
+            self.replace(eviction.without_class(self.store, column))
+        spec.recount(self.store)
+        self.store.forget_cached()
+        self._fitted_to = None
 
     def resume(self, batch: Batch, out: Array) -> int:
         """Run the rows that the cursor spans, until the loop ends or needs room."""

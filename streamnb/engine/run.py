@@ -1,6 +1,7 @@
 """One batch's passage through the loop, with the classes and features that its rows bring."""
 
-from collections.abc import Collection, Hashable
+import math
+from collections.abc import Collection, Hashable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamnb.counts import caps
 from streamnb.counts.fields import FIXED, declare_new_fields
 from streamnb.counts.layout import DECLARED
 from streamnb.counts.validation import check_limits, class_fault, validate
+from streamnb.engine.corrections import Correction
 from streamnb.engine.loop import NOTHING, PROBABILITIES, SCRATCH_FULL, STORE_FULL
 from streamnb.errors import Refuse
 from streamnb.inputs.batch import NEW_CLASS, UNLABELLED, Array, Batch, interned_value
@@ -36,6 +38,8 @@ class Job(NamedTuple):
     categorical: Collection[Hashable] = ()
     pin: bool = False
     """See `declare_new_fields` for these two."""
+    corrections: Mapping[int, Correction] = {}
+    """The rows whose event was learnt before, with another label."""
 
 
 class Answers(NamedTuple):
@@ -57,8 +61,8 @@ class Run:
         labels = labels or Labels(np.zeros(len(batch.rows), np.intp), [None])
         self._labels = Labels(labels.codes.copy(), store.own_labels(labels.names))
         self._first_classes = list(store.class_index)
-        self._arrivals: list[tuple[int, int, Hashable]] = []
-        """The row that brought each new class, its column, and its label."""
+        self._moves: list[tuple[int, Hashable, int]] = []
+        """Each row after which a class has another column, its label, and that column or -1."""
         batch.rows["label"] = self._columns()[labels.codes]
         declare_new_fields(store.counts, schema, batch, job.categorical, job.pin)
         validate(store.counts, schema.limits, batch, job.refuse, cells=not job.is_validated)
@@ -81,7 +85,7 @@ class Run:
         if not job.learn:
             self._rehearse(wanted, confidence)
         elif confidence is None:
-            self._run(0, len(rows), wanted)
+            self._train(wanted)
         else:
             self._self_train(confidence)
         codes, names = self._labels
@@ -96,6 +100,40 @@ class Run:
         rows["label"] = labels
         if confidence is not None:
             self._guess(np.flatnonzero(labels == UNLABELLED), confidence)
+
+    def _train(self, wanted: int) -> None:
+        rows, first = self._batch.rows, 0
+        for row, correction in sorted(self._job.corrections.items()):
+            if 0 <= row < len(rows) and rows["label"][row] != UNLABELLED:
+                self._run(first, row, wanted)
+                self._correct(row, correction)
+                first = row + 1
+        self._run(first, len(rows), wanted)
+
+    def _correct(self, row: int, correction: Correction) -> None:
+        """Learn a row's label and take back its earlier one, as if no time passed."""
+        engine, rows, state = self._engine, self._batch.rows, self._engine.store.state
+        age = max(int(state["n_learnt"]) - correction.n_learnt - 1, 0)
+        rows["weight"][row] *= math.exp(-state["decay_rate"] * age)
+        if not (rows["weight"][row] > 0 and state["n_learnt"]):
+            return
+        self._shift_time(-1)
+        self._run(row, row + 1, NOTHING)
+        if rows["label"][row] == UNLABELLED:
+            self._shift_time(1)
+            return
+        (earlier,), classes = engine.store.own_labels([correction.label]), engine.store.class_index
+        if earlier in classes:
+            column, last = classes[earlier], next(reversed(classes))
+            engine.take_back(self._batch, self._values, row, column)
+            if earlier not in engine.store.class_index:
+                self._move(row, {last: column} | {earlier: -1})
+        engine.store.forget_cached()
+
+    def _shift_time(self, steps: int) -> None:
+        store = self._engine.store
+        store.state["n_learnt"] += steps
+        store.counts.by_class[0] *= math.exp(-store.state["decay_rate"] * steps)
 
     def _self_train(self, confidence: float) -> None:
         rows, first = self._batch.rows, 0
@@ -159,18 +197,21 @@ class Run:
         label, store = self._labels.names[self._labels.codes[row]], engine.store
         if len(store.class_index) < schema.limits.classes:
             engine.evict(len(store.class_index) + 1)  # each class lowers the other caps
-            (column,) = engine.store.add_classes([label])
+            self._move(row, {label: engine.store.add_classes([label])[0]})
         elif "classes" in schema.evicts and len(seen_once := store.classes_seen_once()):
-            engine.replace_class(column := int(seen_once[0]), label)
+            column = int(seen_once[0])
+            evicted = list(store.class_index)[column]
+            engine.replace_class(column, label)
+            self._move(row, {evicted: -1, label: column})
         else:
             labels[row] = UNLABELLED
             (self._job.unlearnt or self._job.refuse)(row, class_fault(schema.limits, label))
-            return
-        self._arrivals.append((row, column, label))
-        ahead, codes = labels[row:], self._labels.codes[row:]
-        ahead[ahead == column] = NEW_CLASS  # those of the class that was evicted
-        is_same = [name == label and name is not None for name in self._labels.names]
-        ahead[np.array(is_same)[codes] & (ahead != UNLABELLED)] = column
+
+    def _move(self, row: int, columns: dict[Hashable, int]) -> None:
+        """Note the classes' new columns, and point the rows from `row` on at them."""
+        self._moves += [(row, label, column) for label, column in columns.items()]
+        ahead = self._batch.rows["label"][row:]
+        np.copyto(ahead, self._columns()[self._labels.codes[row:]], where=ahead != UNLABELLED)
 
     def _add_features(self, news: Array) -> None:
         """Add those that there is room for. The row's other fields are then missing."""
@@ -197,19 +238,14 @@ class Run:
 
     def _by_class(self) -> tuple[list[Hashable], Array, Array]:
         """Sort the answers out by class, since a column changes hands when its class is evicted."""
-        first, values, n_rows = self._first_classes, self._values, len(self._values)
-        arrivals = self._arrivals
-        place = {
-            label: at for at, label in enumerate(dict.fromkeys(first + [a[2] for a in arrivals]))
-        }
-        columns = np.full((n_rows, len(place)), -1, np.int32)
+        first, values, moves = self._first_classes, self._values, self._moves
+        labels = dict.fromkeys([*first, *(label for _, label, _ in moves)])
+        place = {label: at for at, label in enumerate(labels)}
+        columns = np.full((len(values), len(place)), -1, np.int32)
         columns[:, : len(first)] = np.arange(len(first))
-        holders = dict(enumerate(first))
-        for row, column, label in arrivals:
-            if column in holders:
-                columns[row + 1 :, place[holders[column]]] = -1
-            holders[column], columns[row + 1 :, place[label]] = label, column
-        if len(first) + len(arrivals) == len(holders):
+        for row, label, column in moves:
+            columns[row + 1 :, place[label]] = column
+        if all(column == place[label] for _, label, column in moves):
             return list(place), values[:, : len(place)], columns
         by_class = np.take_along_axis(values, columns, axis=1)
         by_class[columns < 0] = 0.0

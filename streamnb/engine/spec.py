@@ -14,23 +14,26 @@ from streamnb.likelihoods.matrix import MatrixForm
 
 
 @inlined
-def _no_more_terms(counts: Counts, scratch: Scratch, first: int) -> bool:
+def no_more_terms(counts: Counts, scratch: Scratch, first: int) -> bool:
     return True
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """Only `score` is needed. The first four hooks are compiled, so each must be `inlined`."""
+    """Only `score` is needed. The first five hooks are compiled, so each must be `inlined`."""
 
     score: Callable[[Counts, Array, Scratch], None]
     """Given an event's terms, adds each class's joint log-likelihood to `Scratch.scores`."""
     learn: Callable[[Counts, Array, Scratch, int, float], None] = count_terms
     """Learns the terms, given their class and weight. The class itself is counted already."""
-    derive: Callable[[Counts, Scratch, int], bool] = _no_more_terms
+    derive: Callable[[Counts, Scratch, int], bool] = no_more_terms
     """Changes the terms from the given index on, before scoring. False asks for more room."""
     explain: Callable[[Counts, Array, Scratch], None] | None = None
     """Sets each term's `share` of the log-odds. By default `score` runs again, and `end_prior`
     and `end_term` record the shares."""
+    unlearn: Callable[[Counts, Array, Scratch, int, float], None] | None = None
+    """Corrects the totals for a wrong label, given terms that `derive` hasn't seen and minus the
+    weight. By default `derive` and `learn` run with that weight, which undoes the label whole."""
     learns_from_score: bool = False
     """Whether `score` must run before each `learn`, even when no prediction is wanted."""
 

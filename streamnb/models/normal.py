@@ -14,6 +14,7 @@ from streamnb.counts.counting import count_arrival, count_number
 from streamnb.counts.layout import MEAN, MOMENTS, VARIANCE, WEIGHT, Counts, decay
 from streamnb.counts.store import Layout, Store
 from streamnb.counts.terms import Scratch
+from streamnb.engine.corrections import ROUNDING
 from streamnb.engine.spec import ModelSpec
 from streamnb.inputs.batch import Array
 from streamnb.inputs.hashing import signed
@@ -192,6 +193,8 @@ def _learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: f
                 ),
                 (weight, term.amount, terms[earlier].amount, 0.0),
             )
+            if not total > -ROUNDING * weight:  # a correction took back the pair's only row
+                total = first = second = covariance = 0.0
             table[at, forth + WEIGHT, label] = table[other, back + WEIGHT, label] = total
             table[at, forth + MEAN, label], table[other, back + MEAN, label] = first, second
             table[at, forth + _COVARIANCE, label] = table[other, back + _COVARIANCE, label] = (

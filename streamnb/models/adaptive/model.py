@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from streamnb.counts.counting import count_terms
 from streamnb.engine.spec import ModelSpec
 from streamnb.limits import Limits
 from streamnb.models.adaptive import records
@@ -46,6 +47,7 @@ class AdaptiveNB(Model):
         score=score,
         explain=explain,
         learn=learn,
+        unlearn=count_terms,
         learns_from_score=True,
         layout=records.LAYOUT,
         workspace=records.workspace,
