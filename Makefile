@@ -61,6 +61,6 @@ build/bench/installed: pyproject.toml
 
 build/lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
-	sed -nE '/^dependencies/,/^bench/s/.*"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' $< > build/lowest/pins.txt
+	sed -nE '/^dependencies/,/^bench/s/.*"([a-z0-9.-]+)>=([0-9.]+).*/\1==\2/p' $< > build/lowest/pins.txt
 	build/lowest/bin/python $(INSTALL) --no-compile --constraint build/lowest/pins.txt --editable '.[dev]'
 	touch $@

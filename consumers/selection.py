@@ -69,6 +69,11 @@ class Selection:
         return kept
 
 
+def field_of(feature: object) -> str:
+    """The field that a feature comes from: `sizes[2]` is a position in the array `sizes`."""
+    return re.sub(r"\[\d+\]$", "", str(feature))
+
+
 def opened(value: Any) -> Any:
     """A decoder's tuple, dataclass or the like, as the list or dictionary that the model sees."""
     if type(value) not in _SCALARS and not isinstance(value, dict | list):

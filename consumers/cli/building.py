@@ -16,7 +16,7 @@ from ..kafka.properties import read_properties
 from ..model_choice import DEFAULT_MODEL, ModelFactory
 from ..options import Options
 from ..processing.joining import check_joining
-from ..selection import Selection
+from ..selection import Selection, field_of
 from .flags import Flags, Parameters
 
 log = logging.getLogger("streamnb")
@@ -162,7 +162,8 @@ def _loaded(flags: Flags) -> Model:
 def _without_ignored(model: Model, options: Options, is_kept: bool) -> Model:
     """A field is often left out for privacy, so its values must leave a loaded model too."""
     keeps = Selection(options, model.schema.limits.depth).keeps
-    if not (options.only or options.ignore) or all(map(keeps, model.describe_features())):
+    fields = map(field_of, model.describe_features())
+    if not (options.only or options.ignore) or all(map(keeps, fields)):
         return model
     try:
         return carried_over(model, model, keeps)

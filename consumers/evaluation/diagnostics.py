@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from streamnb import Model
 from streamnb.records import Feature, quote
 
+from ..selection import field_of
 from .caveats import clashing_labels
 from .outliers import spoilt_by_outliers
 
@@ -29,9 +30,6 @@ _CODES = {
 }
 _IDS = {"id", "uid", "uuid", "guid", "seq", "serial"}
 _TIMES = {"ts", "timestamp", "epoch"}
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:")
-
-
 # However many fields there are, a run says only this much about them.
 _NAMES_A_LINE, _MOST_LINES_OF_KINDS, _MOST_WARNINGS = 20, 10, 8
 _LONGEST_BETWEEN_REVIEWS = 500_000
@@ -58,11 +56,13 @@ class Diagnostics:
         if self._n_lines < _MOST_LINES_OF_KINDS or len(self._warned) <= _MOST_WARNINGS:
             features = model.describe_features()
             self._announce(features)
+            # adaptive reads a number as a code and a time too, and learns which to believe.
+            tries_codes = model.recipe()["model"] == "adaptive"
             for name, feature in features.items():
-                if doubt := _doubt(str(name), feature):
-                    flag = shlex.quote(repr(str(name))[1:-1])
+                if doubt := _doubt(field := field_of(name), feature, tries_codes):
+                    flag = shlex.quote(repr(field)[1:-1])
                     self._warn_once(
-                        ("kind", name), f"field {quote(name)} looks like {doubt} {flag}"
+                        ("kind", field), f"field {quote(name)} looks like {doubt} {flag}"
                     )
 
     def _announce(self, features: dict[Hashable, Feature]) -> None:
@@ -85,35 +85,20 @@ class Diagnostics:
         log.warning("%s", "more fields look doubtful, and go unnamed" if is_last else message)
 
 
-def _doubt(name: str, feature: Feature) -> str | None:
-    """What the field looks like, and the option that settles it."""
-    words = [word.lower() for word in _WORD.findall(name)] or [""]
-    if feature.kind == "numeric" and not feature.declared:
-        if words[-1] in _TIMES or _is_recent_epoch(feature):
-            return "a timestamp, but is taken as a quantity: --ignore"
-        if words[-1] in _IDS:
-            return "an identifier, but is taken as a quantity: --ignore it, or --categorical"
-        if words[-1] in _CODES or "zip" in words:
-            return "a code such as a zip code, but is taken as a quantity: --categorical"
-    if feature.kind != "categorical":
+def _doubt(name: str, feature: Feature, tries_codes: bool) -> str | None:
+    """What the field looks like, and the option to give for it."""
+    if feature.kind == "categorical" and feature.is_identifier:
+        return "an identifier, since nearly every value is new: --ignore"
+    if feature.kind != "numeric" or feature.declared or tries_codes:
         return None
-    texts = [example for example in feature.examples if isinstance(example, str)]
-    if (
-        not feature.declared
-        and feature.distinct >= 20
-        and sum(map(_is_quantity, texts)) > 0.7 * len(feature.examples)
-    ):
-        return "a quantity, but is taken as a category: --numeric"
-    varied = feature.distinct > feature.seen / 2 and not feature.declared
-    if varied and sum(map(_is_prose, texts)) > len(feature.examples) / 2:
-        return "prose, but is taken as a category: --text"
-    if varied and texts and all(map(_DATE.match, texts)):
-        return "a timestamp, but is taken as a category: --ignore"
-    return (
-        "an identifier, since nearly every value is new: --ignore"
-        if feature.is_identifier
-        else None
-    )
+    words = [word.lower() for word in _WORD.findall(name)] or [""]
+    if words[-1] in _TIMES or _is_recent_epoch(feature):
+        return "a timestamp, but is taken as a quantity: --ignore"
+    if words[-1] in _IDS:
+        return "an identifier, but is taken as a quantity: --ignore it, or --categorical"
+    if words[-1] in _CODES or "zip" in words:
+        return "a code such as a zip code, but is taken as a quantity: --categorical"
+    return None
 
 
 def _is_recent_epoch(feature: Feature) -> bool:
@@ -122,11 +107,3 @@ def _is_recent_epoch(feature: Feature) -> bool:
     return any(
         1e9 < feature.mean / unit < 4e9 and feature.variance**0.5 / unit < 5e7 for unit in units
     )
-
-
-def _is_quantity(text: str) -> bool:
-    return re.fullmatch(r"-?(\d+\.\d+|0|[1-9]\d{0,3})", text) is not None
-
-
-def _is_prose(text: str) -> bool:
-    return len(text.split()) >= 4 or sum(character >= "\u0e00" for character in text) >= 10

@@ -42,8 +42,19 @@ def summaries(by_model: dict[str, dict[str, Any]]) -> str:
     for name, kind in first["features"].items():
         by_kind.setdefault(kind, []).append(name)
     parts.append("\n".join(f"{kind}: {_some(names)}" for kind, names in by_kind.items()))
+    parts.append("\n".join(eviction_lines(by_model)))
     parts.append("\n".join(f"warning: {printable(message)}" for message in warnings(by_model)))
     return "\n\n".join(filter(None, parts))
+
+
+def evictions(counts: dict[str, int]) -> str:
+    listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return listed and f"evicted {listed}, to stay within its limits"
+
+
+def eviction_lines(by_model: dict[str, dict[str, Any]]) -> list[str]:
+    lines = {name: evictions(summary["evictions"]) for name, summary in by_model.items()}
+    return [f"{printable(name)} {line}" for name, line in lines.items() if line]
 
 
 def warnings(by_model: dict[str, dict[str, Any]]) -> list[str]:

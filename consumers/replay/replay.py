@@ -120,6 +120,7 @@ class _ModelRun:
         self.step, self.model = step, step.learner.model
         self.scores = Scores(step.options.positive, self.model.schema.limits.classes)
         self.counters: Counter[str] = Counter()
+        self._earlier_evictions = self.model.evictions
 
     def see(self, outcome: Outcome) -> None:
         self.scores.add(outcome.scored)
@@ -150,6 +151,10 @@ class _ModelRun:
             **scores,
             **({"late_labels": joined} if joined else {}),
             "features": kinds,
+            "evictions": {
+                what: count - self._earlier_evictions[what]
+                for what, count in self.model.evictions.items()
+            },
             "warnings": warnings,
             "seconds": seconds,
         }

@@ -43,6 +43,9 @@ _GAUGES = {
     "model_classes": "Classes in the model.",
     "model_features": "Features in the model.",
     "model_values": "Categories and tokens in the model.",
+    "model_evicted_classes": "Classes that the model has evicted, each seen only once.",
+    "model_evicted_features": "Features that the model has evicted.",
+    "model_evicted_values": "Categories and tokens that the model has evicted.",
     "model_conflicts": "Fields and rows of lessons that the model refused to learn.",
 }
 

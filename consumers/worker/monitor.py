@@ -8,6 +8,7 @@ from streamnb import Model
 
 from ..evaluation.caveats import mostly_rejected
 from ..evaluation.diagnostics import Diagnostics
+from ..evaluation.display import evictions
 from ..evaluation.scores import Scores
 from ..processing.join_buffer import JoinBuffer
 from ..processing.outcome import Outcome
@@ -30,6 +31,8 @@ class Monitor:
         self.diagnostics = Diagnostics()
         self.observers: list[Callable[[Outcome], object]] = []
         self._clock, self._checkpoint = clock, (-1, clock())
+        self._evictions: dict[str, int] = {}
+        self._reported_evictions = ""
         self._recent: deque[Scores] = deque([Scores()], _ROLLING_PARTS)
         self._reported, self._reported_at = Counter[str](), clock()
 
@@ -59,12 +62,14 @@ class Monitor:
     def measure(self, model: Model, replica: Replica, lag: int, waiting: list[JoinBuffer]) -> None:
         if not replica.backlog.lessons or replica.checkpoints[-1] != self._checkpoint[0]:
             self._checkpoint = replica.checkpoints[-1], self._clock()
+        self._evictions = model.evictions
         self.gauges = {
             "checkpoint_age_seconds": self._clock() - self._checkpoint[1],
             "lag": lag,
             "model_learnt": model.n_learnt,
             "model_conflicts": replica.conflicts,
             **{f"model_{name}": size for name, size in model.size._asdict().items()},
+            **{f"model_evicted_{what}": count for what, count in self._evictions.items()},
             **({"waiting": sum(partition.size for partition in waiting)} if waiting else {}),
         }
 
@@ -95,6 +100,9 @@ class Monitor:
             line += f" and log loss {summary['log_loss']:.3f}"
         figures = {"rate": rate, "accuracy": summary["accuracy"], "log_loss": summary["log_loss"]}
         log.info("%s", line, extra={"fields": status | figures})
+        if (evicted := evictions(self._evictions)) not in ("", self._reported_evictions):
+            log.warning("in all, the model has %s", evicted, extra={"fields": self._evictions})
+            self._reported_evictions = evicted
         recent = counters - self._reported
         for caveat in mostly_rejected(recent["rejected"], recent["rejected"] + recent["predicted"]):
             log.warning("%s", caveat["message"])

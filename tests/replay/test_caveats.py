@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streamnb import NaiveBayes
+from streamnb import NaiveBayes, load
 from streamnb_consumers import Options, replay
 from streamnb_consumers.evaluation.scores import Scores
 from streamnb_consumers.processing.step import Step
@@ -173,3 +173,15 @@ def test_scores_and_history_stay_bounded_and_exact_when_junk_labels_pass():
     assert summary["classes"]["a"] == {"labelled": hits, "precision": hits / 20_001, "recall": 1}
     assert summary["baselines"]["majority"] < 0.3
     assert sum(sums.sum() for sums in history.classes.sums.values()) == 20_001
+
+
+def test_a_runs_own_evictions_are_reported():
+    junk = [{"size": 1, "label": f"junk{index}"} for index in range(1600)]
+    flags = ["--model", "naive", "--save", "model.snb", "--report", "report.html"]
+    summary = summary_of([*events(50), *junk], *flags)
+    assert summary["evictions"] == load("model.snb").evictions
+    assert len(summary["classes"]) <= 1500
+    line = f"naive evicted {summary['evictions']['classes']:,} classes"
+    assert line in succeed("replay", "log.jsonl", *flags[:2]).out
+    assert line in Path("report.html").read_text()
+    assert not any(summary_of(events(50), "--load", "model.snb")["evictions"].values())

@@ -71,6 +71,23 @@ def test_an_ignored_field_leaves_a_loaded_model(log, name):
     assert new.n_learnt == 200 and new.feature_counts["country"]
 
 
+def test_an_ignored_array_or_time_leaves_with_all_its_features():
+    more = {"sizes": [1.5, 2.5, 3.5], "at": "2026-01-05T09:00:00Z"}
+    log = write_lines("log.jsonl", (event | more for event in events(20)))
+    succeed("replay", log, "--save", "old.snb")
+    for name in more:
+        succeed("replay", log, "--load", "old.snb", "--ignore", name, "--save", "new.snb")
+        old, new = (
+            sum(
+                f.seen
+                for title, f in load(file).describe_features().items()
+                if title.startswith(name)
+            )
+            for file in ("old.snb", "new.snb")
+        )
+        assert (old > 0, new) == (True, 0)
+
+
 def test_a_model_that_cannot_forget_a_field_is_not_saved_as_if_it_had(log):
     kept = ["--only", "country", "--only", "device", "--text", "country", "--text", "device"]
     succeed("replay", log, "--model", "multinomial", *kept, "--save", "old.snb")

@@ -245,14 +245,21 @@ def test_names_fields_that_look_misjudged_once():
     write_lines(
         "log.jsonl", (event | fields for event, fields in zip(events(9000), more, strict=True))
     )
-    lines = succeed("replay", "log.jsonl").err.splitlines()
-    assert [line for line in lines if line.startswith(("numeric", "categorical"))] == [
+
+    def advice(*flags):
+        lines = succeed("replay", "log.jsonl", *flags).err.splitlines()
+        return sorted(line.rpartition(": ")[2] for line in lines if "looks like" in line)
+
+    lines = succeed("replay", "log.jsonl", "--model", "naive").err.splitlines()
+    assert [line for line in lines if not line.startswith("warning")] == [
         "numeric: 'amount', 'visits', 'created', 'zip'",
-        "categorical: 'country', 'device', 'trace', 'note'",
+        "categorical: 'country', 'device', 'trace'",
+        "text: 'note'",
     ]
-    advice = sorted(line.rpartition(": ")[2] for line in lines if "looks like" in line)
-    assert advice == ["--categorical zip", "--ignore created", "--ignore trace", "--text note"]
-    assert "looks like" not in succeed("replay", "log.jsonl", *" ".join(advice).split()).err
+    given = advice("--model", "naive")
+    assert given == ["--categorical zip", "--ignore created", "--ignore trace"]
+    assert advice("--model", "naive", *" ".join(given).split()) == []
+    assert advice() == ["--ignore trace"]
 
 
 def test_users_text_cannot_drive_the_terminal():

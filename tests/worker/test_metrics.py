@@ -56,6 +56,15 @@ def test_metrics_count_what_was_committed_and_keep_labels_bounded(site):
     site.stop(worker)
 
 
+def test_evictions_are_logged_and_measured(site):
+    site.create().send({"label": f"junk{index}"} for index in range(1100))
+    worker = site.start("--model", "naive", "--metrics-port", port := free_port())
+    found = topics.wait_for(lambda: (found := scrape(port))["model_learnt",] == 1100 and found)
+    evicted = int(found["model_evicted_classes",])
+    assert evicted == 1100 - found["model_classes",] > 0
+    assert f"the model has evicted {evicted:,} classes" in site.stop(worker)
+
+
 def test_a_worker_whose_broker_is_away_is_live_but_not_ready(site, broker):
     worker = site.create().start("--metrics-port", port := free_port())
     broker.process.send_signal(signal.SIGSTOP)

@@ -38,7 +38,8 @@ def page(
 ) -> str:
     summary, history = next(iter(summaries.values())), next(iter(histories.values()))
     scored = {name: one for name, one in histories.items() if one.labelled.size}
-    notes = "".join(f"<li>{_text(message)}</li>" for message in display.warnings(summaries))
+    messages = [*display.warnings(summaries), *display.eviction_lines(summaries)]
+    notes = "".join(f"<li>{_text(message)}</li>" for message in messages)
     sections = [_section("Warnings", f"<ul>{notes}</ul>", wide=True)] if notes else []
     if scored:
         header, *rows = display.score_rows(summaries)
