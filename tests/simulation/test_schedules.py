@@ -38,7 +38,7 @@ def test_it_catches_a_worker_without_transactions(monkeypatch):
         "append",
         lambda kafka, message, transaction=None: append(kafka, message),
     )
-    assert_caught("one prediction an event|has a gap|checksum")
+    assert_caught("one prediction an event|learnt once|has a gap|checksum")
 
 
 def test_it_catches_a_replica_without_the_duplicate_check(monkeypatch):
