@@ -244,4 +244,4 @@ def test_a_new_group_leaves_ignored_fields_behind_and_no_waiting_events(site):
     assert "wait for labels" in streamnb(*site.worker_command(*change, group=successor)).err
     topics.send(site.address, labels_topic, [{"id": 2, "label": "a"}])
     assert "ignore is ['ssn'] here and [] there" in site.drain(*late, *change, group=successor).err
-    assert site.model(successor).feature_counts == {"ssn": {}, "v": {"x": {"a": 2}}}
+    assert site.model(successor).feature_counts == {"v": {"x": {"a": 2}}}

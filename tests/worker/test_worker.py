@@ -106,7 +106,7 @@ def test_rejects_keep_the_record_and_say_why(site):
     site.send(
         [b"\xff\x00", None, {"amount": "lots"}, huge], headers=[("trace", b"t1")], timestamp_ms=now
     )
-    site.send(events(5)).drain()
+    site.send(events(5)).drain("--numeric", "amount")
     assert len(site.predictions()) == 10
     garbage, mistyped, cut = site.rejects()
     assert (garbage.key, garbage.value, garbage.timestamp) == (b"key", b"\xff\x00", now)
