@@ -1,6 +1,7 @@
 """Turns a row's cells into terms: one or more for each reading of each value."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -30,15 +31,18 @@ from streamnb.jit.compiling import inlined
 from streamnb.limits import LARGEST_MAGNITUDE, LONGEST_NAME
 
 _MOST_READINGS = 4
-_EXACT = 2.0**53
+_EXACT, _FINITE = 2.0**53, sys.float_info.max
 
 
 @inlined
 def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
-    """Append the row's terms, or return False if the scratch is too small."""
+    """Append the row's terms, or return False if the scratch is too small.
+
+    A value that doesn't fit its field is missing, and sets the cursor's `is_doubtful`.
+    """
     cursor, state = scratch.cursor[0], counts.state[0]
-    cursor.n_news = cursor.new_values = cursor.new_bytes = 0
-    largest = state.magnitude if row.label != UNLABELLED else math.inf
+    cursor.n_news = cursor.new_values = cursor.new_bytes = cursor.is_doubtful = 0
+    largest = state.magnitude if row.label != UNLABELLED else _FINITE
     for index in range(row.start, row.stop):
         cell = U(index)
         content, number = signed(batch.content[cell]), batch.number[cell]
@@ -51,7 +55,13 @@ def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
             first, readings = CATEGORICAL, int(state.lowest_count <= number <= state.magnitude)
         else:
             resolve(counts, name, batch.as_text)
+            if name.declared and name.kind != CATEGORICAL:
+                is_string = content >= 0 and batch.interned[U(content)].tag == STRING
+                if is_string != (name.kind == TEXT):
+                    cursor.is_doubtful = True
             first, readings, number = _readings(state, batch, name, content, number, largest)
+        if not readings:
+            cursor.is_doubtful = True
         batch.unseen[cell], reading = False, first
         while readings:
             feature, is_known = POOL, False
@@ -100,7 +110,7 @@ def _readings(
         largest = min(largest, LARGEST_MAGNITUDE)
     elif reading == BLANK:
         reading = CATEGORICAL
-    if reading == BLANK or (reading == NUMERIC and not abs(number) <= min(largest, 1.8e308)):
+    if reading == BLANK or (reading == NUMERIC and not abs(number) <= largest):
         return reading, 0, number
     readings = 1 << reading | (1 << WEEKDAY if reading == HOUR else 0)
     if state.tries_every_reading and not name.declared:
@@ -125,7 +135,9 @@ def _feature_for(
     position = batch.position[U(cell)] if reading == NUMERIC and not name.declared else 0
     key = feature_key(element_key(name.key, position) if position else name.key, reading)
     feature = find(counts.feature_index, counts.features, key)
-    if feature == ABSENT and not is_hint and name.size <= LONGEST_NAME:
+    if feature == ABSENT and name.size > LONGEST_NAME:
+        cursor.is_doubtful = True
+    elif feature == ABSENT and not is_hint:
         news = scratch.news[cursor.n_news]
         news.key, news.name, news.reading, news.position = key, batch.name[cell], reading, position
         cursor.n_news += 1

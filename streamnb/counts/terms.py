@@ -41,6 +41,7 @@ CURSOR = record(
     n_news="i8",
     new_values="i8",
     new_bytes="i8",
+    is_doubtful="i8",  # whether validation might refuse the row
     grown_for="i8",  # the row that has been given all the new features that there is room for
     # While explaining, `winner` and `rival` are the classes compared. Otherwise `rival` is -1.
     explaining="i8",

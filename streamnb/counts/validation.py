@@ -25,18 +25,18 @@ from streamnb.inputs.batch import (
 )
 from streamnb.inputs.hashing import U
 from streamnb.inputs.labels import Labels
-from streamnb.inputs.readings import BLANK, NUMERIC, TEXT, quantity_of, read_string
+from streamnb.inputs.readings import BLANK, CATEGORICAL, NUMERIC, TEXT, quantity_of, read_string
 from streamnb.jit.compiling import Kernel, inlined
 from streamnb.limits import LARGEST_MAGNITUDE, LONGEST_NAME, Limits, limit_fault
 
-# Why `validate_rows` stopped, besides a row's own fault.
-DONE, _BAD_WEIGHT, _LONG_NAME, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(
+# Why `_validate_rows` stopped, besides a row's own fault.
+_DONE, _BAD_WEIGHT, _LONG_NAME, _NOT_A_NUMBER, _NOT_TEXT, _INFINITE, _TOO_LARGE, _NEGATIVE = range(
     10, 18
 )
 
 
-@inlined
-def validate_rows(
+@Kernel
+def _validate_rows(
     counts: Counts, batch: Batch, first: int, stop: int, with_cells: bool
 ) -> tuple[int, int, int]:
     """Stops at a row with a fault, and returns it with the row and the cell."""
@@ -50,44 +50,47 @@ def validate_rows(
             row.label = UNLABELLED
         for cell in range(row.start, row.stop if with_cells else row.start):
             fault = _fault_of(counts, batch, U(cell), row.label != UNLABELLED)
-            if fault != DONE:
+            if fault != _DONE:
                 return fault, index, cell
-    return DONE, stop, -1
+    return _DONE, stop, -1
 
 
 @inlined
 def _fault_of(counts: Counts, batch: Batch, cell: U, learning: bool) -> int:
     state, content, number = counts.state[0], batch.content[cell], batch.number[cell]
     if content < 0 and math.isnan(number):
-        return DONE
+        return _DONE
     if state.pooled and not math.isnan(number):
         if abs(number) > state.magnitude:
             return _INFINITE if math.isinf(number) else _TOO_LARGE
-        return _NEGATIVE if number < state.lowest_count else DONE
+        return _NEGATIVE if number < state.lowest_count else _DONE
     name = batch.interned[U(batch.name[cell])]
     if learning and name.size > LONGEST_NAME:
         return _LONG_NAME
     resolve(counts, name, batch.as_text)
+    is_free = not name.declared or name.kind == (CATEGORICAL if math.isnan(number) else NUMERIC)
+    if is_free and not abs(number) > state.magnitude:  # most values end here
+        return _DONE
     is_contract = name.declared == DECLARED or name.declared == FIXED
     if math.isinf(number) and (is_contract or not batch.as_text):
         return _INFINITE
     is_string = content >= 0 and batch.interned[U(content)].tag == STRING
     if is_contract and name.kind == TEXT and not (is_string or batch.as_text):
-        return _NOT_TEXT if _is_bound(counts, name, learning, batch.as_text) else DONE
+        return _NOT_TEXT if _is_bound(counts, name, learning, batch.as_text) else _DONE
     if is_contract and name.kind == NUMERIC and math.isnan(number):
         if is_string and batch.as_text:
             string = batch.interned[U(content)]
             read_string(string, batch.text)
             number = 0.0 if string.reading == BLANK else quantity_of(string)
         if not math.isfinite(number):
-            return _NOT_A_NUMBER if _is_bound(counts, name, learning, batch.as_text) else DONE
+            return _NOT_A_NUMBER if _is_bound(counts, name, learning, batch.as_text) else _DONE
     if not (learning and abs(number) > state.magnitude):
-        return DONE
+        return _DONE
     if name.declared and name.kind != NUMERIC:
-        return DONE
+        return _DONE
     # In a stream, a number that no model could learn is missing, unless a user asked for more.
     is_missing = batch.as_text and not is_contract and state.magnitude == LARGEST_MAGNITUDE
-    return DONE if is_missing else _TOO_LARGE
+    return _DONE if is_missing else _TOO_LARGE
 
 
 @inlined
@@ -102,17 +105,12 @@ def _is_bound(counts: Counts, name: Struct, learning: bool, as_text: bool) -> bo
     return learning or first_feature(counts, name.key) != ABSENT
 
 
-_validate_rows = Kernel(
-    lambda counts, batch, first, stop, cells: validate_rows(counts, batch, first, stop, cells)
-)
-
-
 def validate(counts: Counts, limits: Limits, batch: Batch, refuse: Refuse, cells: bool) -> None:
     """Without `cells`, only whole rows are checked, and kernels take an unfit value as missing."""
     row, stop = 0, len(batch.rows)
     while row < stop:
         fault, row, cell = _validate_rows.call(counts, batch, row, stop, cells)
-        if fault != DONE:
+        if fault != _DONE:
             _refuse(batch, row, _described(fault, limits, batch, row, cell), refuse)
             row += 1
 

@@ -12,8 +12,7 @@ from streamnb.counts.counting import count_class
 from streamnb.counts.gathering import gather
 from streamnb.counts.layout import Counts
 from streamnb.counts.terms import Scratch, enter_values
-from streamnb.counts.validation import DONE, validate_rows
-from streamnb.inputs.batch import NEW_CLASS, UNLABELLED, Array, Batch, Struct
+from streamnb.inputs.batch import FINE, NEW_CLASS, UNLABELLED, Array, Batch, Struct
 from streamnb.inputs.unpacking import Parser, unpack_event
 from streamnb.jit.arguments import Arguments, binder, content_of
 from streamnb.jit.compiling import Kernel, inlined
@@ -63,6 +62,8 @@ def loop_of(
             terms, cursor.term = scratch.terms[first : cursor.term], cursor.prior_term
             if not is_whole:
                 return SCRATCH_FULL
+            if len(event) and cursor.is_doubtful:  # a batch was validated first, but not an event
+                return NEEDS_PYTHON
             is_labelled = row.label != UNLABELLED
             is_asked = cursor.wanted != NOTHING and index >= cursor.scored_from
             if state.n_classes > 0 and (is_asked or (learns_from_score and is_labelled)):
@@ -103,7 +104,7 @@ def _read_one(
     cursor.row, cursor.scored_from, cursor.stop, cursor.explaining = 0, 0, 1, False
     cursor.grown_for = -1
     cursor.wanted = PROBABILITIES if label == UNLABELLED else NOTHING
-    return validate_rows(counts, batch, 0, 1, True)[0] == DONE
+    return bool(batch.rows[0].fault == FINE and 0 < weight <= counts.state[0].magnitude)
 
 
 @inlined
