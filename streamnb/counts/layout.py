@@ -100,6 +100,8 @@ class Counts(NamedTuple):
     value_bytes: Array
     own: Array
     """[row, column], for the model's own use: a fixed number of rows, then one a feature."""
+    own_bytes: Array
+    """For the model's own records, of a fixed size. Only the model knows what is valid there."""
 
 
 @inlined
@@ -109,10 +111,15 @@ def decay(state: Struct, stamp: int) -> float:
 
 
 @inlined
-def is_identifier(feature: Struct) -> Any:
+def is_mostly_new(feature: Struct) -> Any:
     """Whether nearly every value of a categorical feature was new on arrival."""
     mostly_new = 10 * (feature["distinct"] + feature["evicted"]) > 9 * feature["arrivals"]
-    return (feature["kind"] == CATEGORICAL) & (feature["arrivals"] >= 1000) & mostly_new
+    return (feature["kind"] == CATEGORICAL) & mostly_new
+
+
+@inlined
+def is_identifier(feature: Struct) -> Any:
+    return is_mostly_new(feature) & (feature["arrivals"] >= 1000)
 
 
 @inlined

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Layout(NamedTuple):
-    """How many planes a model keeps in each array of `Counts`, and the shape of its own array."""
+    """How many planes a model keeps in each array of `Counts`, and the sizes of its own."""
 
     by_class: int = 1
     by_value: int = 1
@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     own_rows: int = 0
     """Rows of `Counts.own` before those of the features."""
     own_columns: int = 0
+    own_bytes: int = 0
     recent_counts: Callable[["Store"], Array] | None = None
     """Each value's count by now, in a model that uses the values' stamps for a decay of its own."""
     renumber: Callable[["Store", Array], None] = lambda _store, _kept: None
@@ -44,10 +45,17 @@ class Layout(NamedTuple):
             "by_value": (values, self.by_value, classes),
             "value_bytes": (n_bytes,),
             "own": (self.own_rows + features, self.own_columns),
+            "own_bytes": (self.own_bytes,),
         }
 
 
-DTYPES = {"classes": CLASS, "features": FEATURE, "values": VALUE, "value_bytes": np.dtype(np.uint8)}
+DTYPES = {
+    "classes": CLASS,
+    "features": FEATURE,
+    "values": VALUE,
+    "value_bytes": np.dtype(np.uint8),
+    "own_bytes": np.dtype(np.uint8),
+}
 """Those of the arrays that don't hold floats."""
 
 

@@ -35,7 +35,7 @@ def loads(data: bytes) -> Model:
     try:
         model, learnt = build(content["recipe"]), content["learnt"]
         if version == 1:
-            learnt = from_version_1(learnt, content["recipe"])
+            learnt = from_version_1(learnt, content["recipe"], model.engine.store.layout)
         learnt["classes"], learnt["names"] = frozen(learnt["classes"]), frozen(learnt["names"])
         model._restore(learnt)
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:

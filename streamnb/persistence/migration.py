@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from streamnb.counts.layout import CLASS, DECLARED, FEATURE, PINNED
+from streamnb.counts.store import Layout
 from streamnb.counts.terms import value_key
 from streamnb.inputs.batch import STRING
 from streamnb.inputs.readings import TEXT
 from streamnb.persistence.snapshots import EVICTED, Snapshot
 
 _FEATURE_1 = np.dtype(FEATURE.descr[: FEATURE.names.index("declared") + 1])  # type: ignore[union-attr]
+_ADAPTIVE_CLASS_PLANES_1 = 6150
 
 
-def from_version_1(learnt: Snapshot, recipe: dict[str, Any]) -> Snapshot:
+def from_version_1(learnt: Snapshot, recipe: dict[str, Any], layout: Layout) -> Snapshot:
     """There a field had one feature, whose kind its first value chose. It is pinned to that."""
     arrays = dict(learnt["arrays"])
     old = np.frombuffer(arrays["features"], _FEATURE_1)
@@ -36,5 +38,11 @@ def from_version_1(learnt: Snapshot, recipe: dict[str, Any]) -> Snapshot:
     classes["seen"] = np.where((weights == 1) & (recipe.get("half_life") is None), 1, 2)
     classes["since"] = np.arange(len(classes))
     arrays["classes"] = classes.tobytes()
+
+    # AdaptiveNB had no forest. One of zeros has no trees, and says nothing until it grows some.
+    arrays["own_bytes"] = bytes(layout.own_bytes)
+    if recipe["model"] == "adaptive":
+        planes = np.frombuffer(arrays["by_class"]).reshape(_ADAPTIVE_CLASS_PLANES_1, len(classes))
+        arrays["by_class"] = np.pad(planes, [(0, layout.by_class - len(planes)), (0, 0)]).tobytes()
     evicted = dict.fromkeys(EVICTED, 0) | {"values": int(old["evicted"].sum())}
     return learnt | {"arrays": arrays, "evicted": evicted}

@@ -10,6 +10,7 @@ from streamnb import AdaptiveNB, Limits, MergeError, ModelFileError, NaiveBayes
 from streamnb.counts.layout import DERIVED
 from streamnb.counts.telling import telling_values
 from streamnb.models.adaptive import records
+from streamnb.models.adaptive.forest.records import COLUMNS, NODES, forest_of
 from streamnb.models.loading import carried_over, loads
 from tests.support.models import assert_same_answers, assert_same_counts, stream, trained
 
@@ -113,7 +114,7 @@ def test_a_boundary_that_turns_slowly_is_followed():
 def test_bins_follow_a_change_of_units():
     table, _ = numbers(6000, 1)
     X = [{"v": v * (1e6 if index < 2000 else 1)} for index, v in enumerate(table[:, 0].tolist())]
-    # The old bins would score about a half. No bin can be exact where the rule cuts through it.
+    # The old bins would score about a half.
     assert hits(AdaptiveNB(), X, (abs(table[:, 0]) > 0.7).tolist())[-2000:].mean() > 0.8
     assert hits(AdaptiveNB(), X, (table[:, 0] > 0.7).tolist())[-2000:].mean() > 0.9
 
@@ -195,3 +196,100 @@ def test_wild_indices_in_a_file_are_refused(wild, view, field):
     getattr(records.workspace(model.engine.store), view)[field] = wild
     with pytest.raises(ModelFileError, match="corrupt"):
         loads(model.to_bytes())
+
+
+def forest(model):
+    return forest_of(model.engine.store.counts)
+
+
+def test_thresholds_are_placed_more_finely_than_bins():
+    table, X = numbers(5000, 1)
+    assert hits(AdaptiveNB(), X, (abs(table[:, 0]) > 0.7).tolist())[-2000:].mean() > 0.99
+
+
+def test_a_rule_is_found_among_more_numbers_than_the_window_has_columns():
+    table, X = numbers(12_000, 3 * COLUMNS)
+    y = (table[:, 5] > 0.3) & (table[:, 100] < 0.5) | (table[:, 170] > 1)
+    assert hits(AdaptiveNB(), X, y.tolist())[-2000:].mean() > 0.97
+
+
+def test_ids_as_keys_give_up_the_windows_columns():
+    table, X = numbers(3000, COLUMNS // 2)
+    model = trained("adaptive", [({f"sku{at}": 0.5 for at in range(2 * COLUMNS)}, True)])
+    model.learn_many(X, (abs(table[:, 0]) > 0.7).tolist())
+    sources, names = forest(model).columns["source"], model.engine.store.names
+    assert {names[source - records.FIRST_FEATURE] for source in sources if source} == set(X[0])
+
+
+def test_never_seen_values_stop_at_the_roots():
+    model, (X, y) = AdaptiveNB(), switches(3000)
+    model.learn_many(X, y)
+    assert model.predict_proba_one(dict.fromkeys(X[0], "new")) == model.predict_proba_one({})
+    assert model.predict_proba_one({})[True] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_field_that_is_left_out_when_false_is_evidence():
+    X, y = switches(3000)
+    X = [{name: True for name, value in x.items() if value == "on"} for x in X]
+    assert hits(AdaptiveNB(), X, y)[-1000:].mean() > 0.99
+
+
+def test_a_dropped_field_leaves_no_value_in_the_forest_and_the_rest_stays():
+    table, X = numbers(3000, 2)
+    X = [{"salary": 7e6 + x["n0"], "n1": x["n1"]} for x in X]
+    old = AdaptiveNB()
+    old.learn_many(X, ((table[:, 0] > 1.5) | (abs(table[:, 1]) > 0.7)).tolist())
+    new = carried_over(old, old, keeps=lambda name: name != "salary")
+
+    def holds_salaries(model):
+        arrays = forest(model).table, forest(model).nodes["high"]
+        return [bool((abs(array - 7e6) < 10).any()) for array in arrays]
+
+    assert (holds_salaries(old), holds_salaries(new)) == ([True, True], [False, False])
+    assert np.isin(forest(new).table, table[:, 1]).sum() == forest(new).table.shape[1]
+    assert np.count_nonzero(forest(new).nodes["source"]) > 0
+    X = [{"n1": x["n1"]} for x in X]
+    assert hits(loads(new.to_bytes()), X, (abs(table[:, 1]) > 0.7).tolist())[:500].mean() > 0.9
+
+
+def test_an_evicted_classs_events_teach_the_trees_nothing_of_its_successor():
+    model = AdaptiveNB()
+    model.learn_one({"n0": -50.0}, "junk", w=1000)
+    model.learn_many([{}] * 999, range(999))
+    model.learn_one({"n0": 50.0}, "late")
+    model.learn_many(numbers(300, 1)[1], [0] * 300)
+    assert "junk" not in model.classes_
+    assert 0 < forest(model).node_counts[:, model.engine.store.class_index["late"]].max() < 2
+
+
+@pytest.mark.parametrize(
+    ("view", "field", "wild"),
+    [
+        *(("progress", field, -1) for field in ("offered", "taken", "grown", "width")),
+        ("progress", "width", COLUMNS + 1),
+        ("progress", "taken", 2**63 - 1),
+        *(("rows", "label", wild) for wild in (-1, 3)),
+        *(("rows", "weight", wild) for wild in (-1, math.inf, math.nan)),
+        *((view, "source", wild) for view in ("columns", "nodes") for wild in (-1, 1, 44)),
+        *(("nodes", "child", wild) for wild in (-1, 1, NODES - 1, NODES, 2**15 - 1)),
+    ],
+)
+def test_a_wild_forest_in_a_file_is_refused(view, field, wild):
+    model = trained("adaptive", stream("adaptive", 300))
+    getattr(forest(model), view)[field][:2] = wild
+    with pytest.raises(ModelFileError, match="corrupt"):
+        loads(model.to_bytes())
+
+
+def test_a_whole_number_that_is_a_code_is_learnt_as_one():
+    rng = np.random.default_rng(0)
+    shops, is_bad = rng.integers(0, 400, 8000), rng.random(400) < 0.5
+    X = [{"shop": shop} for shop in shops.tolist()]
+    assert hits(AdaptiveNB(), X, is_bad[shops].tolist())[-2000:].mean() > 0.99
+
+
+def test_whole_numbers_that_seldom_repeat_take_little_of_the_vocabulary():
+    rng, size, model = np.random.default_rng(0), 50_000, AdaptiveNB()
+    ids, cents = rng.integers(0, 2**50, size), rng.integers(0, 200_000, size)
+    model.learn_many(np.column_stack([ids, cents, 1_800_000_000 + np.arange(size)]), cents > 5e4)
+    assert model.engine.store.state["n_values"] - derived_rows(model) < 3 * size / 8

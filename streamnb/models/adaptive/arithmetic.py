@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from streamnb.inputs import hashing
 from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
@@ -35,6 +36,12 @@ def rough_log(number: float) -> float:
 @inlined
 def clipped(number: float, most: float) -> float:
     return (number if number > -most else -most) if number < most else most
+
+
+@inlined
+def happens(chance: float, seed: U) -> bool:
+    """A random trial that a hash decides, so that every copy of a model decides alike."""
+    return bool(hashing.mix(seed) >> U(11) < chance * 2.0**53)
 
 
 @inlined
@@ -76,6 +83,7 @@ def mix_of(whole: Struct) -> Mix:
         start[4] + mix[4, 0],
         start[5] + mix[5, 0],
         start[6] + mix[6, 0],
+        start[7] + mix[7, 0],
     )
 
 

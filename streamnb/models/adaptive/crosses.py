@@ -16,7 +16,7 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL
+from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, happens
 from streamnb.models.adaptive.records import (
     FIRST_FEATURE,
     FIRST_SLOT,
@@ -54,8 +54,14 @@ def cell_key(cross: Struct, visits: Array, serial: int) -> U:
 
 
 @inlined
-def run_trials(work: Workspace) -> None:
+def run_trials(work: Workspace, surprise: float, n_learnt: int) -> None:
+    """To save time, skip most events that were no `surprise`, and weigh up the rest to match."""
     event, residuals = work.event[0], work.residuals.final
+    usual_error = (work.whole[0].final_error + 1) / (event.slow_total + 1)
+    chance = min(1.0, tuning.TRIAL_ROUTINE + surprise / usual_error)
+    if not happens(chance, ~U(n_learnt)):
+        return
+    weight = 1 / chance
     for trial in range(TRIALS):
         cross = work.crosses[FIRST_TRIAL + trial]
         key = cell_key(cross, work.visits, event.serial)
@@ -63,8 +69,8 @@ def run_trials(work: Workspace) -> None:
             cell = U(trial << SKETCH_BITS) + (key >> U(64 - SKETCH_BITS))
             sketch, agreement = work.classes.sketches[cell], 0.0
             for label in range(event.n_classes):
-                agreement += residuals[label] * sketch[label]
-                sketch[label] += residuals[label]
+                agreement += weight * residuals[label] * sketch[label]
+                sketch[label] += weight * residuals[label]
             cross.agreement += agreement
             cross.agreement_squares += agreement * agreement
 

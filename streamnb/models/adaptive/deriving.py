@@ -1,5 +1,7 @@
 """Adds a term for each number's bin and each cross's cell, and marks which terms give evidence."""
 
+import math
+
 import numpy as np
 
 from streamnb.counts.fields import name_key
@@ -9,9 +11,9 @@ from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.inputs import hashing
 from streamnb.inputs.batch import Struct
 from streamnb.inputs.hashing import U
-from streamnb.inputs.readings import TEXT
+from streamnb.inputs.readings import CODE, TEXT
 from streamnb.jit.compiling import inlined
-from streamnb.models.adaptive import bins, crosses, tuning
+from streamnb.models.adaptive import bins, codes, crosses, tuning
 from streamnb.models.adaptive.records import FIRST_FEATURE, FIRST_SLOT, FIRST_TRIAL, MUTE, SLOTS
 
 _CODE_SHIFT = U(16)
@@ -24,15 +26,20 @@ def derive(counts: Counts, scratch: Scratch, first: int) -> bool:
     terms, gathered, event = scratch.terms[first:], cursor.term - first, work.event[0]
     if 2 * gathered + SLOTS > len(terms):
         return False
+    gathered = codes.without_surplus(counts, terms[:gathered], work.sources, cursor)
     event.serial += 1
     event.n_classes, event.n_gathered, event.n_features = counts.state[0].n_classes, gathered, 0
     size = gathered
     for index in range(gathered):
         term = terms[index]
         feature, source = counts.features[U(term.feature)], U(FIRST_FEATURE + term.feature)
-        _visit(feature, term, index, work.visits[source], event)
+        visit = work.visits[source]
+        visit.on_probation = codes.is_on_probation(term, work.sources[source])
+        _visit(feature, term, index, visit, event)
+        if visit.on_probation and codes.is_skipped(work.sources[source], counts.state[0].n_learnt):
+            term.source = MUTE
         if term.value == NUMBER:
-            key = _bin(feature, term, work.scales[source], work.visits[source])
+            key = _bin(feature, term, work.scales[source], visit)
             _start(terms[U(size)], term, key, term.source)
             size += 1
     for slot in range(FIRST_SLOT, FIRST_TRIAL):
@@ -57,9 +64,14 @@ def _visit(feature: Struct, term: Struct, index: int, visit: Struct, event: Stru
     is_known = feature.arrivals > 0 if term.value == NUMBER else term.value >= 0
     gives_evidence = is_known and not is_identifier(feature)
     term.source = FIRST_FEATURE + term.feature if gives_evidence else MUTE
-    can_cross = gives_evidence and visit.appeared != event.serial and feature.kind != TEXT
+    gives_evidence &= not visit.on_probation
+    is_lone = visit.appeared != event.serial and feature.kind != TEXT
+    can_cross = gives_evidence and is_lone
     visit.appeared, visit.could_be_crossed = event.serial, event.serial if can_cross else 0
     visit.term, visit.position, visit.code = index, 0.0, np.int64(term.key >> _CODE_SHIFT)
+    visit.for_forest = term.amount if term.value == NUMBER else visit.code
+    if not is_lone or term.reading == CODE or is_identifier(feature):
+        visit.for_forest = math.nan
     if gives_evidence and visit.gave_evidence != event.serial:
         visit.gave_evidence = event.serial
         event.n_features += 1

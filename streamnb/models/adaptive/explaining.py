@@ -6,6 +6,8 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, crosses
 from streamnb.models.adaptive.arithmetic import evidence, mix_of, smoothings
+from streamnb.models.adaptive.forest import trees
+from streamnb.models.adaptive.forest.records import NODES, TREES
 from streamnb.models.adaptive.records import FIRST_FEATURE, MUTE, Workspace, planes_of, slopes_of
 
 
@@ -15,6 +17,7 @@ def explain(counts: Counts, terms: Array, scratch: Scratch) -> None:
     work, cursor = scratch.work, scratch.cursor[0]
     for label, sign in ((cursor.winner, 1.0), (cursor.rival, -1.0)):
         scratch.terms[cursor.prior_term].share += sign * _score_of_prior(work, label)
+        _share_out_forest(terms, scratch.terms[cursor.prior_term], work, label, sign)
         for index in range(len(terms)):
             term = terms[index]
             if term.source == MUTE:
@@ -26,6 +29,27 @@ def explain(counts: Counts, terms: Array, scratch: Scratch) -> None:
             cross = work.crosses[term.source]
             for place in range(int(cross.arity)):
                 terms[crosses.member(cross, place, work.visits).term].share += share / cross.arity
+
+
+@inlined
+def _share_out_forest(
+    terms: Array, prior: Struct, work: Workspace, label: int, sign: float
+) -> None:
+    """Each step down a tree is owed to the field that it tested, or if absent to the prior."""
+    forest, event, rarity = work.forest, work.event[0], work.parts.slow_rarity
+    weight = sign * event.temperature * mix_of(work.whole[0]).forest
+    for tree in range(TREES):
+        node, before = tree * NODES, 0.0
+        while True:
+            child = trees.below(forest.nodes, node, work.visits, event.serial)
+            if child == node:
+                break
+            seen = forest.node_counts[child]
+            after = trees.evidence(seen[label] / trees.total(seen, event.n_classes), rarity[label])
+            visit = work.visits[forest.nodes[node].source]
+            owner = terms[visit.term] if visit.could_be_crossed == event.serial else prior
+            owner.share += weight * (after - before)
+            node, before = child, after
 
 
 @inlined
@@ -49,5 +73,6 @@ def _score_of_term(counts: Counts, term: Struct, work: Workspace, label: int) ->
     old = evidence(planes.slow[label], work.parts.slow_rarity[label], slow)
     new = evidence(planes.fast[label], work.parts.fast_rarity[label], fast)
     corrected = mix.corrections if term.source >= FIRST_FEATURE else mix.cross_corrections
+    corrected *= not work.visits[term.source].on_probation
     steady = mix.slow_counts * source.slow_weight * old + corrected * planes.correction[label]
     return event.temperature * steady + event.freshness * source.fast_weight * new  # type: ignore[no-any-return]

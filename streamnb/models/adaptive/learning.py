@@ -24,6 +24,7 @@ from streamnb.models.adaptive.arithmetic import (
     mix_of,
     smoothings,
 )
+from streamnb.models.adaptive.forest import growing, trees, window
 from streamnb.models.adaptive.records import (
     FIRST_FEATURE,
     MUTE,
@@ -43,6 +44,7 @@ def learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: fl
     work = scratch.work
     event, classes, residuals = work.event[0], work.classes, work.residuals
     n_classes, gathered = event.n_classes, terms[: event.n_gathered]
+    surprise, n_learnt = 1.0, counts.state[0].n_learnt
     if label < n_classes:  # a class's first event only counts
         whole, capped = work.whole[0], min(weight, _HEAVIEST)
         _find_residuals(whole, work.parts, residuals, n_classes, label, capped)
@@ -51,10 +53,16 @@ def learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: fl
             classes.bias, classes.bias_squares, residuals.linear, n_classes, 1.0, tuning.BIAS_RATE
         )
         _step_terms(counts, terms, work, capped)
-        crosses.run_trials(work)
+        surprise -= residuals.probabilities[label]
+        crosses.run_trials(work, surprise, n_learnt)
     _count(counts, terms, work, label, weight)
     count_terms(counts, gathered, scratch, label, weight)
-    if counts.state[0].n_learnt % tuning.ROUND == tuning.FIRST_ROUND:
+    trees.count(work.forest, counts.state[0].n_classes, label, weight)
+    window.offer(counts, gathered, work, label, weight, surprise)
+    if growing.is_due(work.forest):
+        growing.replace_oldest_tree(counts, work.forest, mix_of(work.whole[0]).forest)
+        window.free_columns(work.forest, counts.state[0].n_features)
+    if n_learnt % tuning.ROUND == tuning.FIRST_ROUND:
         crosses.end_round(counts, gathered, work)
 
 
@@ -97,14 +105,15 @@ def _belief(whole: Struct, probability: float, n_classes: int) -> float:
 def _step_mix(whole: Struct, parts: Parts, residuals: Residuals, event: Struct) -> None:
     of_steady = parts.linear, parts.slow_counts, parts.corrections, parts.cross_corrections
     of_final = parts.steady, parts.fast_prior, parts.last_prior
-    for index, part in enumerate(of_steady + of_final):  # in the order of `Mix`
-        is_steady, gradient = index < len(of_steady), 0.0
+    for index, part in enumerate(of_steady + of_final + (parts.forest,)):  # in the order of `Mix`
+        is_forest = index == len(of_steady) + len(of_final)
+        is_steady, gradient = index < len(of_steady) or is_forest, 0.0
         own_residuals = residuals.steady if is_steady else residuals.final
         for label in range(event.n_classes):
             gradient += part[label] * own_residuals[label]
         gradient *= 1.0 if is_steady else event.freshness
         rate = tuning.STEADY_MIX_RATE if is_steady else tuning.FINAL_MIX_RATE
-        mix = whole.mix
+        rate, mix = tuning.FOREST_MIX_RATE if is_forest else rate, whole.mix
         change, mix[index, 1] = adagrad(mix[index, 0], mix[index, 1], gradient, rate, tuning.FLOOR)
         # No part of the steady score, nor that score itself, may count against its own class.
         mix[index, 0] = max(change, -tuning.STARTING_MIX[index] if is_steady else -1.0)
@@ -125,6 +134,8 @@ def _step_terms(counts: Counts, terms: Array, work: Workspace, weight: float) ->
             adagrad_by_class(slopes, squares, residuals.linear, n_classes, size, rate * per_feature)
         else:
             _add_gradients(counts, term, work, weight)
+            if work.visits[U(term.source)].on_probation:
+                continue
             _, _, corrections, squares = planes_of(counts, term.value)
             adagrad_by_class(
                 corrections, squares, residuals.steady, n_classes, 1.0, correction_rate

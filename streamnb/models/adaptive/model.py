@@ -17,8 +17,9 @@ from streamnb.models.base import Model
 class AdaptiveNB(Model):
     """Naive Bayes that learns how far to believe each feature, and follows drift.
 
-    It bins numbers, counts at a slow and a fast half-life, finds features that interact, and
-    weighs all this evidence online. What it learns depends on order, so it can't be merged.
+    It bins numbers, counts at a slow and a fast half-life, finds features that interact, grows
+    a few trees for sharp rules, and weighs all this evidence online. What it learns depends on
+    order, so it can't be merged. It holds the values of a sample of recent events.
     `class_counts`, `feature_counts` and `feature_moments` are lifetime totals, as in `NaiveBayes`.
 
     Parameters

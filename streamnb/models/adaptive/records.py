@@ -16,6 +16,8 @@ from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.jit.records import record
 from streamnb.models.adaptive import tuning
+from streamnb.models.adaptive.forest import upkeep
+from streamnb.models.adaptive.forest.records import ALL_NODES, STORED, Forest, forest_of
 
 # More slots or trials help a little, and cost time.
 SLOTS, TRIALS, LARGEST_CROSS = 10, 24, 6
@@ -29,7 +31,7 @@ MUTE = -1
 
 
 class Mix(NamedTuple):
-    """The weight of each part of the score. The first four make up the steady score."""
+    """The weight of each part of the score. The first four and the forest make the steady score."""
 
     linear: float
     slow_counts: float
@@ -38,6 +40,7 @@ class Mix(NamedTuple):
     steady: float
     fast_prior: float
     last_prior: float
+    forest: float
 
 
 WHOLE = record(
@@ -89,11 +92,14 @@ VISIT = record(
     # Each is the serial of the last event in which the feature did so.
     appeared="i8",
     gave_evidence="i8",
-    could_be_crossed="i8",
+    could_be_crossed="i8",  # or be tested by a tree
+    entered_window="i8",
     # Its term in that event, and what a cross takes from it.
     term="i8",
     code="f8",
     position="f8",
+    for_forest="f8",  # the number, the category's code, or NaN if no tree may test it
+    on_probation="?",
     slow_gradient="f8",
     fast_gradient="f8",
 )
@@ -131,6 +137,7 @@ class Parts(NamedTuple):
     slow_counts: Array
     corrections: Array
     cross_corrections: Array
+    forest: Array
     steady: Array
     fast_counts: Array
     fast_prior: Array
@@ -159,6 +166,7 @@ class Workspace(NamedTuple):
     """[source]"""
     parts: Parts
     residuals: Residuals
+    forest: Forest
 
 
 @inlined
@@ -182,16 +190,17 @@ def workspace(store: Store) -> Workspace:
         sources=_as_records(own, SOURCE),
         crosses=_as_records(own[:FIRST_FEATURE], CROSS),
         scales=_as_records(own, SCALE),
-        classes=ClassPlanes._make([*by_class[1:6], by_class[6:]]),
+        classes=ClassPlanes._make([*by_class[1:6], by_class[6:-ALL_NODES]]),
         event=np.zeros(1, EVENT),
         visits=np.zeros(len(own), VISIT),
         parts=Parts(*np.zeros((len(Parts._fields), n_classes))),
         residuals=Residuals(*np.zeros((len(Residuals._fields), n_classes))),
+        forest=forest_of(counts),
     )
 
 
 def check(store: Store) -> None:
-    """Kernels index by a cross's members and by a number's arrivals."""
+    """Kernels index by a cross's members, by a number's arrivals, and by much of the forest."""
     own = store.used()["own"]
     crosses = _as_records(own[FIRST_SLOT:FIRST_FEATURE], CROSS)
     if not np.isin(crosses["arity"], range(LARGEST_CROSS + 1)).all():
@@ -202,19 +211,21 @@ def check(store: Store) -> None:
     arrivals = _as_records(own[FIRST_FEATURE:], SCALE)["arrivals"]
     if not ((arrivals >= 0) & (arrivals <= 2**53)).all():
         raise ValueError("a number's arrivals are out of range")
+    upkeep.check(forest_of(store.counts), range(FIRST_FEATURE, len(own)), len(store.class_index))
 
 
 def _renumber(store: Store, kept: Array) -> None:
     """A cross that has lost a member is emptied."""
     own = store.counts.own[FIRST_SLOT:FIRST_FEATURE]
     sources = np.append(
-        np.zeros(FIRST_FEATURE), np.where(kept, FIRST_FEATURE - 1 + kept.cumsum(), 0)
+        np.zeros(FIRST_FEATURE, int), np.where(kept, FIRST_FEATURE - 1 + kept.cumsum(), 0)
     )
     for row, cross in zip(own, _as_records(own, CROSS), strict=True):
         members = cross["members"][: int(cross["arity"])]
         members[:] = sources[members.astype(np.intp)]
         if not members.all():
             row[:] = 0
+    upkeep.renumber(forest_of(store.counts), sources)
 
 
 def _as_records(rows: Array, dtype: np.dtype[Any]) -> Array:
@@ -229,11 +240,12 @@ def _slow_counts(store: Store) -> Array:
 
 
 LAYOUT = Layout(
-    by_class=len(ClassPlanes._fields) + (TRIALS << SKETCH_BITS),
+    by_class=len(ClassPlanes._fields) + (TRIALS << SKETCH_BITS) + ALL_NODES,
     by_value=1 + len(ValuePlanes._fields),
     by_feature=lambda _n_features: 5,
     own_rows=FIRST_FEATURE,
     own_columns=SCALE.itemsize // 8,
+    own_bytes=STORED.itemsize,
     recent_counts=_slow_counts,
     renumber=_renumber,
 )

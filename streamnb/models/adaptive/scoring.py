@@ -1,6 +1,6 @@
 """Scores an event, and leaves every part of the score in `Parts` for explaining and learning.
 
-    steady = log prior + the linear term, slow counts and corrections, each by its mix
+    steady = log prior + the linear term, slow counts, corrections and the forest, each by its mix
     final  = temperature * steady + freshness * (fast counts + recent priors, each by its mix)
 
 `freshness` is how far this event looks like the successor of the last one learnt, and so how far
@@ -18,6 +18,7 @@ from streamnb.jit.compiling import inlined
 from streamnb.likelihoods.scores import add_log
 from streamnb.models.adaptive import bins, tuning
 from streamnb.models.adaptive.arithmetic import evidence, mix_of, rough_log, smoothings
+from streamnb.models.adaptive.forest import trees
 from streamnb.models.adaptive.records import (
     FIRST_FEATURE,
     MUTE,
@@ -44,10 +45,14 @@ def score(counts: Counts, terms: Array, scratch: Scratch) -> None:
             for label in range(n_classes):
                 parts.linear[label] += size * slopes[label]
         else:
-            freshness = min(
-                freshness, _add_value(counts, term, work.sources[U(term.source)], parts)
+            source, in_full = (
+                work.sources[U(term.source)],
+                not work.visits[U(term.source)].on_probation,
             )
-            n_values += 1
+            its_freshness = _add_value(counts, term, source, parts, in_full)
+            if in_full:
+                freshness, n_values = min(freshness, its_freshness), n_values + 1
+    trees.score(work.forest, work.visits, event, parts.slow_rarity, parts.forest)
     event.n_values, event.freshness = n_values, freshness
     event.temperature = _combine(work.whole[0], parts, n_classes, freshness)
     for label in range(n_classes):
@@ -69,13 +74,13 @@ def _start_parts(classes: ClassPlanes, parts: Parts, n_classes: int) -> float:
         parts.fast_prior[label] = rough_log((classes.fast[label] * rarity + 1) / (fast + 1))
         parts.last_prior[label] = rough_log((classes.last[label] * rarity + 1) / (last + 1))
         parts.linear[label] = classes.bias[label]
-        parts.slow_counts[label] = parts.fast_counts[label] = 0.0
+        parts.slow_counts[label] = parts.fast_counts[label] = parts.forest[label] = 0.0
         parts.corrections[label] = parts.cross_corrections[label] = 0.0
     return slow
 
 
 @inlined
-def _add_value(counts: Counts, term: Struct, source: Struct, parts: Parts) -> float:
+def _add_value(counts: Counts, term: Struct, source: Struct, parts: Parts, in_full: bool) -> float:
     """Add a category, token, bin or cell to the parts, and return how fresh it finds the event."""
     state, planes = counts.state[0], planes_of(counts, term.value)
     n_classes, age = state.n_classes, state.n_learnt - counts.values[U(term.value)].stamp
@@ -88,7 +93,7 @@ def _add_value(counts: Counts, term: Struct, source: Struct, parts: Parts) -> fl
         new = evidence(planes.fast[label], parts.fast_rarity[label], fast)
         parts.slow_counts[label] += slow_weight * old
         parts.fast_counts[label] += fast_weight * new
-        corrections[label] += planes.correction[label]
+        corrections[label] += in_full * planes.correction[label]
     if age == 0 or is_cross or counts.features[U(term.feature)].kind == TEXT:
         return 1.0
     # The value differs from the last labelled event's. If it seldom does, events came between.
@@ -108,6 +113,7 @@ def _combine(whole: Struct, parts: Parts, n_classes: int, freshness: float) -> f
             + mix.slow_counts * parts.slow_counts[label]
             + mix.corrections * parts.corrections[label]
             + mix.cross_corrections * parts.cross_corrections[label]
+            + mix.forest * parts.forest[label]
         )
         recent = (
             parts.fast_counts[label]

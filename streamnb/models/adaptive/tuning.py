@@ -1,4 +1,4 @@
-"""The one setting that serves every stream. docs/accuracy.md has what each part is worth."""
+"""The one setting that serves every stream."""
 
 # Half-lives, in labelled events.
 SLOW_HALF_LIFE = 10_000  # 4,000 to 30,000 score alike; less is noisy on rare classes
@@ -18,13 +18,14 @@ CORRECTION_RATE = 0.35
 SLOPE_RATE = 1.0
 BIAS_RATE = 0.2
 STEADY_MIX_RATE = 0.1
+FOREST_MIX_RATE = 0.3
 FINAL_MIX_RATE = 0.05
 # Squared gradients to start from, so that a first small gradient doesn't take a full step.
 FLOOR = 4.0
 WEIGHT_FLOOR = 16.0  # evidence is larger than a residual
 
-STARTING_MIX = (0.5, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0)
-"""A `Mix` before learning. The linear term and crosses suit only some streams, so start at half."""
+STARTING_MIX = (0.5, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0, 0.25)
+"""A `Mix` before learning. Parts that suit only some streams start low."""
 
 LABEL_NOISE = 0.3
 """The linear term discounts a label that it finds less likely than this share of pure chance."""
@@ -48,11 +49,46 @@ MOST_SCALES, MOST_DEVIATIONS = 6.0, 4.0
 """Where the linear term clips a number, before and after standardising, against outliers."""
 LEAST_VARIANCE = 0.01
 
+# Whole numbers as codes.
+CODE_PASSES_AT = 0.2
+"""The slow weight above which a code is off probation."""
+CODE_JUDGED_AT = 100.0
+"""The squared gradients after which a low weight is taken to be right. Counting events instead
+would judge too soon where a class is rare."""
+CODE_SAMPLED = 0.25
+"""The share of events for which a code that was judged weak is still scored."""
+CODE_FREE_VALUES = 1024
+"""The values that a code on probation may have before it must earn room for more."""
+
+# The forest.
+REGROW, LONGEST_PAUSE = 6, 1024
+"""A tree is replaced once the stream has grown by one part in REGROW, or by LONGEST_PAUSE."""
+WINDOW_ROUTINE, WINDOW_SURPRISE = 0.125, 3.0
+"""A full window takes an event with the chance ROUTINE + SURPRISE * (1 - P(its label))."""
+IDLE_AFTER = 256
+"""A feature that is missing from this many of the window's newest events may lose its column."""
+SMALLEST_TREE = 0.125
+"""A tree's share of NODES is the forest's weight, from this to 1: time goes where it pays."""
+REFINEMENTS = 4
+"""Further random tests of the feature whose first test was best."""
+SPLIT_SAMPLE, LEAST_SPLIT_SAMPLE = 128, 8
+"""A test is judged on this many events, shared among the classes, but at least so many a class."""
+BETWEEN = 0.5183
+"""Where a threshold lies between two numbers: off whole numbers, so that units don't matter."""
+INHERITED = 0.15
+"""The counts that a node starts with, shared out as its parent's are."""
+LEAF_KEEP = 0.97
+"""What a leaf keeps of its counts at each visit, so that an old tree follows drift."""
+LEAST_LIFT = 0.03
+"""Added to P(class | leaf) / P(class), so that no one tree can rule a class out."""
+
 # Feature crosses.
 ROUND = 257
 """Labelled events that a trial lasts. Trials are drawn from the features of a round's last event,
 so this is prime: kinds of event that take turns all get to be last."""
 FIRST_ROUND = 32
+TRIAL_ROUTINE = 0.125
+"""The share of well-predicted events that trials look at."""
 PROMOTE_ABOVE = 2.0
 """The z-score that wins a slot. At 3, too little is found."""
 ALSO_ABOVE = 3.0
