@@ -30,8 +30,6 @@ class Columns(Sequence[Any]):
     by_name: dict[str, Sequence[Any]]
     size: int
     is_flat: bool = True
-    categorical: frozenset[str] = frozenset()
-    """The columns whose type in the file is categorical, even if their values are numbers."""
 
     def __len__(self) -> int:
         return self.size

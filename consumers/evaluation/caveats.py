@@ -35,6 +35,13 @@ def one_class(model: Model, unlabelled: int) -> Iterator[Caveat]:
         yield Caveat(code="one_class", message=message)
 
 
+def unlearnt(labels: int, model: Model) -> Iterator[Caveat]:
+    if labels:
+        limit = model.schema.limits.classes
+        message = f"{labels:,} labels weren't learnt: no room at the limit classes={limit}"
+        yield Caveat(code="unlearnt_labels", message=message)
+
+
 def clashing_labels(model: Model) -> Iterator[Caveat]:
     alike = defaultdict(list)
     for name in map(as_text, model.classes_):

@@ -25,7 +25,7 @@ def arff(blocks: Iterator[Numbered], name: str, reading: Reading) -> Iterator[Nu
     above = takewhile(lambda line: not line.lower().startswith("@data"), short)
     attributes = list(filter(None, map(_ATTRIBUTE.match, above)))
     names = reading.field_names([found[2] or found[3] or "" for found in attributes], name)
-    categorical = frozenset(n for n, at in names.items() if attributes[at][4].startswith("{"))
+    reading.categorical.update(n for n, at in names.items() if attributes[at][4].startswith("{"))
     # River gets each attribute by its number, since it can't read every way to quote a name.
     header = [f"@attribute a{at} {found[4]}" for at, found in enumerate(attributes)]
     header, keys = ["@relation r", *header, "@data"], [f"a{at}" for at in names.values()]
@@ -39,7 +39,7 @@ def arff(blocks: Iterator[Numbered], name: str, reading: Reading) -> Iterator[Nu
         numbers, values = zip(*run, strict=True)
         if is_whole:
             cells = zip(names, zip(*map(dict.values, values), strict=True), strict=True)
-            yield numbers, Columns(dict(cells), len(values), categorical=categorical)
+            yield numbers, Columns(dict(cells), len(values))
         else:
             yield numbers, values
 

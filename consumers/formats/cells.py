@@ -56,10 +56,18 @@ def whole_or_text(cell: str) -> int | str | None:
 
 def is_numeric(cells: Sequence[str]) -> bool | None:
     """Whether most distinct cells are numbers, and not codes like 007. None if all are missing."""
+    present, numerals = _numerals(cells)
+    return 2 * len(numerals) >= len(present) and not _are_codes(numerals) if present else None
+
+
+def _numerals(cells: Sequence[str]) -> tuple[set[str], list[str]]:
+    """The distinct cells that aren't missing, and those of them that spell a number."""
     present = {cell.strip(_UNITS) for cell in set(cells) if cell.lower() not in _NO_NUMBER}
-    numerals = [cell for cell in present if any(n.fullmatch(cell) for n in _NUMERALS.values())]
-    are_codes = any(map(_PADDED.fullmatch, numerals)) and all(map(str.isdigit, numerals))
-    return 2 * len(numerals) >= len(present) and not are_codes if present else None
+    return present, [c for c in present if any(n.fullmatch(c) for n in _NUMERALS.values())]
+
+
+def _are_codes(numerals: list[str]) -> bool:
+    return any(map(_PADDED.fullmatch, numerals)) and all(map(str.isdigit, numerals))
 
 
 def _marks(cell: str) -> str:
@@ -82,6 +90,8 @@ class CellReader:
         for name, role in self._roles.items():
             if self._is_numeric.get(name) is None:
                 self._is_numeric[name] = role == "numeric" if role else is_numeric(cells[name])
+                if not (role or self._is_numeric[name]) and _are_codes(_numerals(cells[name])[1]):
+                    self._reading.categorical.add(name)
             if self._is_numeric[name] and name not in self._decimal:
                 joined = "".join(cells[name])
                 marks = set(map(_marks, set(cells[name]))) if "." in joined or "," in joined else ()

@@ -29,11 +29,13 @@ def parquet(file: IO[bytes], name: str, reading: Reading) -> Iterator[Numbered]:
             if stored := (source.metadata.metadata or {}).get(b"ARROW:schema"):
                 schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
             names, kinds = reading.field_names(schema.names, name), schema.types
-            categorical = frozenset(n for n, at in names.items() if types.is_dictionary(kinds[at]))
+            reading.categorical.update(
+                n for n, at in names.items() if types.is_dictionary(kinds[at])
+            )
             for batch in source.iter_batches(_ROWS):
                 cells = {field: _values(batch.column(at)) for field, at in names.items()}
                 is_flat = not any(map(types.is_nested, batch.schema.types))
-                events = Columns(dict(cells), len(batch), is_flat, categorical)
+                events = Columns(dict(cells), len(batch), is_flat)
                 yield range(first, first := first + len(batch)), events
     except (pa.ArrowException, OSError) as error:
         raise StreamError(f"{name}: damaged Parquet file: {str(error).splitlines()[0]}") from None

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from streamnb import Limits, Model
 from streamnb.records import declared_kind
@@ -17,7 +17,8 @@ log = logging.getLogger("streamnb")
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.\d+")
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
     """All that a reader knows about how its events will be used."""
 
     form: LogFormat
@@ -26,6 +27,8 @@ class Reading(NamedTuple):
     declared_kind: Callable[[str], str | None] = lambda _name: None
     known_names: Sequence[str] = ()
     """Fields that options or the model name. A header may spell them in another letter case."""
+    categorical: set[str] = field(default_factory=set)
+    """Readers add each column that a file shows to be categorical, even if it holds numbers."""
 
     def field_names(self, header: Sequence[str], file: str) -> dict[str, int]:
         """The name and position of each column that is a field."""

@@ -32,7 +32,7 @@ from ..processing.joining import step_for
 from ..processing.labels import class_named
 from ..processing.outcome import Outcome
 from ..processing.step import Step
-from ..records import Columns, Peek, Records, log_rejects
+from ..records import Peek, Records, log_rejects
 from .outputs import Observer, open_outputs
 
 Summary = dict[str, Any]
@@ -142,6 +142,7 @@ class _ModelRun:
             *caveats.one_class(self.model, counters["predicted"] - scores["labelled"]),
             *caveats.clashing_labels(self.model),
             *caveats.likely_leaks(leaks),
+            *caveats.unlearnt(counters["conflicts"], self.model),
         ]
         return {
             "events": counters["predicted"],
@@ -183,9 +184,8 @@ def _read(
 ) -> Iterator[Records]:
     """The logs' records. Each model is told of the columns that have a categorical type."""
     for records in read_logs(logs, reading, advance):
-        if isinstance(table := records.values, Columns):
-            for one in runs:
-                one.step.learner.categorical |= table.categorical
+        for one in runs:
+            one.step.learner.categorical |= reading.categorical
         yield records
 
 

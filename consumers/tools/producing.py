@@ -34,7 +34,7 @@ def produce(
     events = reader_for(reading.options, reading.limits)
     with closing(cluster.producer()) as producer:
         for records in read_logs(logs, reading):
-            if not size and (names := getattr(records.values, "categorical", None)):
+            if not size and (names := reading.categorical):
                 flags = " ".join(f"--categorical {shlex.quote(name)}" for name in sorted(names))
                 log.info("JSON has no categorical type: give the worker %s", flags)
             size = size or _ensure_topic(cluster, topic, partitions, records, reading)

@@ -46,7 +46,7 @@ _GAUGES = {
     "model_evicted_classes": "Classes that the model has evicted, each seen only once.",
     "model_evicted_features": "Features that the model has evicted.",
     "model_evicted_values": "Categories and tokens that the model has evicted.",
-    "model_conflicts": "Fields and rows of lessons that the model refused to learn.",
+    "model_conflicts": "Labelled rows that the model did not learn.",
 }
 
 

@@ -185,3 +185,11 @@ def test_a_runs_own_evictions_are_reported():
     assert line in succeed("replay", "log.jsonl", *flags[:2]).out
     assert line in Path("report.html").read_text()
     assert not any(summary_of(events(50), "--load", "model.snb")["evictions"].values())
+
+
+def test_labels_that_find_no_room_are_counted_and_their_events_predicted():
+    stream = [{"v": 1, "label": f"c{index // 2}"} for index in range(2006)]
+    summary = summary_of(stream, "--model", "naive")
+    assert (summary["events"], summary["rejected"]) == (2006, 0)
+    assert codes(summary) == ["unlearnt_labels"]
+    assert summary["warnings"][0]["message"].startswith("6 labels")

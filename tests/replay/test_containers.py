@@ -21,7 +21,7 @@ import zstandard
 
 from streamnb_consumers.formats.recordings import payload_of
 from tests.support.commands import STREAMNB, streamnb, write_lines
-from tests.support.logs import blocks_in, events_in, events_of
+from tests.support.logs import blocks_in, categorical_in, events_in, events_of
 
 pytestmark = pytest.mark.usefixtures("here")
 EVENTS = [{"n": n, "plan": f"p{n % 3}", "label": "ab"[n % 2]} for n in range(500)]
@@ -144,7 +144,7 @@ def test_parquet_gives_replay_the_events_that_produce_sends():
 def test_a_parquet_column_keeps_its_categorical_type():
     FRAME.astype({"n": "category"}).to_parquet("log")
     [records] = blocks_in("log")
-    assert (records.values[5:9].categorical, list(records.values)) == ({"n"}, EVENTS)
+    assert (categorical_in("log"), list(records.values)) == ({"n"}, EVENTS)
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
@@ -179,4 +179,4 @@ def test_arff_rows_may_be_dense_sparse_or_broken():
     assert events_of(header + "\n".join(rows)) == [first, "bad_row", *rest]
     blocks = blocks_in("log")
     assert [line for records in blocks for line in records.lines] == [8, 10, 11, 12]
-    assert blocks[0].values.categorical == {"route", "label"}
+    assert categorical_in("log") == {"route", "label"}

@@ -192,9 +192,10 @@ def test_a_table_is_typed_alike_whichever_model_is_named_first():
         assert together["models"]["naive"]["log_loss"] == alone["log_loss"]
 
 
-def test_numbers_taken_as_a_category_are_named():
+def test_numbers_after_a_word_are_numbers():
     write_lines("log.jsonl", [{"v": v, "label": "y"} for v in ["unknown", *range(50)]])
-    assert "--numeric v" in succeed("replay", "log.jsonl").err
+    succeed("replay", "log.jsonl", "--save", "model.snb")
+    assert load("model.snb").feature_moments["v"]["y"].mean == pytest.approx(24.5)
 
 
 def test_infinity_as_python_writes_it_costs_no_event():
@@ -204,12 +205,23 @@ def test_infinity_as_python_writes_it_costs_no_event():
 
 def test_quotes_in_an_unquoted_tsv_are_text():
     Path("log.tsv").write_text('a\t"so" she said\nb\t"open\na\tclosed\n')
-    succeed("replay", "log.tsv", "--columns", "label,note", "--save", "model.snb")
+    succeed(
+        "replay",
+        "log.tsv",
+        "--columns",
+        "label,note",
+        "--categorical",
+        "note",
+        "--save",
+        "model.snb",
+    )
     assert list(load("model.snb").feature_counts["note"]) == ['"so" she said', '"open', "closed"]
 
 
-def test_codes_and_labels_keep_their_text():
-    Path("log.csv").write_text("zip,version,country,label\n10115,1.10,NA,1.0\n01067,1.1,DE,1\n")
+@pytest.mark.parametrize("bad_row", ["", "1,2\n"])
+def test_codes_and_labels_keep_their_text(bad_row):
+    rows = "10115,1.10,NA,1.0\n01067,1.1,DE,1\n"
+    Path("log.csv").write_text("zip,version,country,label\n" + rows + bad_row)
     succeed("replay", "log.csv", "--categorical", "version", "--save", "model.snb")
     values = {name: list(counts) for name, counts in load("model.snb").feature_counts.items()}
     assert values == {

@@ -26,3 +26,9 @@ def events_in(*paths, **kinds):
 def events_of(content, **kinds):
     Path("log").write_bytes(content if isinstance(content, bytes) else content.encode())
     return events_in("log", **kinds)
+
+
+def categorical_in(path):
+    reading = Reading(LogFormat(), Options(), Limits())
+    list(read_logs([Path(path)], reading))
+    return reading.categorical
