@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
@@ -11,7 +12,6 @@ from ..files import Path, writing
 from ..formats import recordings
 from ..options import Options
 from ..processing.outcome import Outcome
-from ..processing.predictions import predictions_of
 
 Observer = Callable[[Outcome], object]
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -29,10 +29,10 @@ def open_outputs(
 
 
 def _write_predictions(file: IO[bytes], options: Options, outcome: Outcome) -> None:
-    batch = outcome.batch
-    if not options.explain:  # --expect has its own use for them
-        batch = batch._replace(explanations=[None] * len(outcome.ids))
-    file.write(_encode_lines(predictions_of(batch, outcome.ids, outcome.records)))
+    if not options.explain:  # --expect turns explanations on, but they are written only if asked
+        batch = outcome.batch._replace(explanations=[None] * len(outcome.ids))
+        outcome = replace(outcome, batch=batch)
+    file.write(_encode_lines(outcome.predictions()))
 
 
 def _write_rejects(file: IO[bytes], outcome: Outcome) -> None:

@@ -41,14 +41,14 @@ def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
     A value that doesn't fit its field is missing, and sets the cursor's `is_doubtful`.
     """
     cursor, state = scratch.cursor[0], counts.state[0]
-    cursor.n_news = cursor.new_values = cursor.new_bytes = cursor.is_doubtful = 0
+    cursor.n_requests = cursor.new_values = cursor.new_bytes = cursor.is_doubtful = 0
     largest = state.magnitude if row.label != UNLABELLED else _FINITE
     for index in range(row.start, row.stop):
         cell = U(index)
         content, number = signed(batch.content[cell]), batch.number[cell]
         if content < 0 and math.isnan(number):
             continue
-        if max(cursor.term, cursor.n_news) + _MOST_READINGS > len(scratch.terms):
+        if max(cursor.term, cursor.n_requests) + _MOST_READINGS > len(scratch.terms):
             return False
         name, is_count = batch.interned[U(batch.name[cell])], state.pooled and number == number
         if is_count:
@@ -138,9 +138,10 @@ def _feature_for(
     if feature == ABSENT and name.size > LONGEST_NAME:
         cursor.is_doubtful = True
     elif feature == ABSENT and not is_hint:
-        news = scratch.news[cursor.n_news]
-        news.key, news.name, news.reading, news.position = key, batch.name[cell], reading, position
-        cursor.n_news += 1
+        request = scratch.requests[cursor.n_requests]
+        request.key, request.name = key, batch.name[cell]
+        request.reading, request.position = reading, position
+        cursor.n_requests += 1
     return feature
 
 

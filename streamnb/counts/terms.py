@@ -28,7 +28,7 @@ TERM = record(
     reading="i4",  # TEXT for every token
     source="i4",  # for the model's own use
 )
-NEWS = record(key="u8", name="i8", reading="i4", position="i4")
+FEATURE_REQUEST = record(key="u8", name="i8", reading="i4", position="i4")
 CURSOR = record(
     # The rows to run, the first of them to answer, and what to answer with.
     row="i8",
@@ -38,11 +38,11 @@ CURSOR = record(
     # How much of the scratch is in use, and what the row in hand would add to the store.
     term="i8",
     text="i8",
-    n_news="i8",
+    n_requests="i8",
     new_values="i8",
     new_bytes="i8",
     is_doubtful="i8",  # whether validation might refuse the row
-    grown_for="i8",  # the row that has been given all the new features that there is room for
+    grown_for="i8",  # this row is learnt even if it asks for more features: no more would fit
     # While explaining, `winner` and `rival` are the classes compared. Otherwise `rival` is -1.
     explaining="i8",
     favoured="i8",
@@ -57,7 +57,7 @@ class Scratch(NamedTuple):
 
     cursor: Array
     terms: Array
-    news: Array
+    requests: Array
     """The features that the row in hand calls for, and the store lacks."""
     text: Array
     """The bytes of the terms that are new or explained."""
@@ -69,7 +69,7 @@ class Scratch(NamedTuple):
 
 
 def new_scratch(terms: int, text: int) -> Scratch:
-    arrays = np.zeros(terms, TERM), np.zeros(terms, NEWS), np.zeros(text, np.uint8)
+    arrays = np.zeros(terms, TERM), np.zeros(terms, FEATURE_REQUEST), np.zeros(text, np.uint8)
     return Scratch(np.zeros(1, CURSOR), *arrays, np.zeros(0, np.uint32), np.zeros(0), 0)
 
 

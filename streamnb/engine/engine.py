@@ -112,8 +112,8 @@ class Engine:
 
     def grow_scratch(self) -> None:
         old = self.scratch
-        terms, news, text = map(_doubled, (old.terms, old.news, old.text))
-        self.scratch = old._replace(terms=terms, news=news, text=text)
+        terms, requests, text = map(_doubled, (old.terms, old.requests, old.text))
+        self.scratch = old._replace(terms=terms, requests=requests, text=text)
 
     def _bind_one(self, packed: bytes, label: int, weight: float) -> int:
         """Bind the arrays to `one`. Whatever may replace any of them first calls `_unbind`."""

@@ -76,7 +76,7 @@ def loop_of(
                         _open_explanation(scratch, state.n_classes, index, first + len(terms))
                         explain(counts, terms[: len(terms) if possible else 0], scratch)
             if is_labelled:
-                is_grown = cursor.n_news == 0 or cursor.grown_for == index
+                is_grown = cursor.n_requests == 0 or cursor.grown_for == index
                 if row.label == NEW_CLASS or not (is_grown and _has_room(counts, cursor)):
                     return STORE_FULL
                 enter_values(counts, terms, scratch.text, batch.as_text)

@@ -179,14 +179,15 @@ class Run:
         """Take one step towards room for a row. The loop then gathers it again."""
         engine, cursor = self._engine, self._engine.scratch.cursor[0]
         store, is_new_class = engine.store, self._batch.rows["label"][row] == NEW_CLASS
-        news = engine.scratch.news[: 0 if cursor["grown_for"] == row else cursor["n_news"]]
-        if len(news) > 1:  # a bag may ask for one feature many times
-            news = news[np.sort(np.unique(news["key"], return_index=True)[1])]
+        n_requests = 0 if cursor["grown_for"] == row else cursor["n_requests"]
+        requests = engine.scratch.requests[:n_requests]
+        if len(requests) > 1:  # a bag may ask for one feature many times
+            requests = requests[np.sort(np.unique(requests["key"], return_index=True)[1])]
         if is_new_class:
             self._add_class(row)
-        elif len(news):
-            if not engine.evict(len(store.class_index), new_features=len(news)):
-                self._add_features(news)
+        elif len(requests):
+            if not engine.evict(len(store.class_index), new_features=len(requests)):
+                self._add_features(requests)
                 cursor["grown_for"] = row
         elif not engine.evict(store.state["n_classes"], new_values=int(cursor["new_values"])):
             values = store.state["n_values"] + cursor["new_values"]
@@ -213,22 +214,24 @@ class Run:
         ahead = self._batch.rows["label"][row:]
         np.copyto(ahead, self._columns()[self._labels.codes[row:]], where=ahead != UNLABELLED)
 
-    def _add_features(self, news: Array) -> None:
+    def _add_features(self, requests: Array) -> None:
         """Add those that there is room for. The row's other fields are then missing."""
         store, schema, batch = self._engine.store, self._engine.schema, self._batch
         room = caps.feature_cap(store.state, store.layout, len(store.class_index))
-        news = news[: max(room - len(store.names), 0)]
-        names = [interned_value(batch, index) for index in news["name"].tolist()]
+        requests = requests[: max(room - len(store.names), 0)]
+        names = [interned_value(batch, index) for index in requests["name"].tolist()]
         if (
             "features" not in schema.evicts
             and len(store.names) + len(names) > schema.limits.features
         ):
             fields = list(dict.fromkeys(store.names + names))[: schema.limits.features]
             fits = np.array(list(map(set(fields).__contains__, names)), np.bool_)
-            news, names = news[fits], [n for n, fit in zip(names, fits, strict=True) if fit]
-        declared = batch.interned["declared"][news["name"]]
+            requests, names = requests[fits], [n for n, fit in zip(names, fits, strict=True) if fit]
+        declared = batch.interned["declared"][requests["name"]]
         declared[declared == FIXED] = DECLARED
-        store.add_features(names, news["key"], news["reading"], declared, news["position"])
+        store.add_features(
+            names, requests["key"], requests["reading"], declared, requests["position"]
+        )
 
     def _columns(self) -> Array:
         """The column of each of the batch's labels."""

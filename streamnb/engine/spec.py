@@ -32,7 +32,7 @@ class ModelSpec:
     """Sets each term's `share` of the log-odds. By default `score` runs again, and `end_prior`
     and `end_term` record the shares."""
     unlearn: Callable[[Counts, Array, Scratch, int, float], None] | None = None
-    """Corrects the totals for a wrong label, given terms that `derive` hasn't seen and minus the
+    """Corrects the totals for a wrong label, given the underived terms and the negated
     weight. By default `derive` and `learn` run with that weight, which undoes the label whole."""
     learns_from_score: bool = False
     """Whether `score` must run before each `learn`, even when no prediction is wanted."""

@@ -16,6 +16,7 @@ from streamnb.inputs.batch import Array
 from streamnb.jit.compiling import inlined
 
 U = np.uint64
+"""Also wraps indices: Numba doesn't check an unsigned one for counting from the end."""
 signed = cast(Callable[[Any], int], np.int64)
 """In a kernel, `int` keeps an unsigned number unsigned, and mixing the two gives a float."""
 TEXT_BIT = U(1)

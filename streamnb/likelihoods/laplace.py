@@ -35,19 +35,20 @@ def laplace_rule(count: float, total: float, n_values: int, alpha: float) -> flo
 @inlined
 def categorical_likelihood(counts: Counts, term: Struct, scratch: Scratch) -> None:
     """Laplace's rule for each class, on counts that have been decayed up to now."""
-    state, at, row = counts.state[0], U(term.feature), U(max(term.value, 0))
-    feature, is_seen = counts.features[at], term.value >= 0
+    state, feature_row, value_row = counts.state[0], U(term.feature), U(max(term.value, 0))
+    feature, is_seen = counts.features[feature_row], term.value >= 0
     if _is_muted(state, feature, is_seen):
         return
-    totals_left = decay(state, feature.stamp)
-    counts_left = decay(state, counts.values[row].stamp) if is_seen else 0.0
+    totals_decay = decay(state, feature.stamp)
+    counts_decay = decay(state, counts.values[value_row].stamp) if is_seen else 0.0
     all_totals = all_counts = 0.0
-    for label in range(state.n_classes if state.balanced else 0):
-        all_totals += counts.by_feature[at, WEIGHT, label] * totals_left
-        all_counts += counts.by_value[row, 0, label] * counts_left
+    if state.balanced:
+        for label in range(state.n_classes):
+            all_totals += counts.by_feature[feature_row, WEIGHT, label] * totals_decay
+            all_counts += counts.by_value[value_row, WEIGHT, label] * counts_decay
     for label in range(state.n_classes):
-        total = counts.by_feature[at, WEIGHT, label] * totals_left
-        count, alpha = counts.by_value[row, 0, label] * counts_left, state.alpha
+        total = counts.by_feature[feature_row, WEIGHT, label] * totals_decay
+        count, alpha = counts.by_value[value_row, WEIGHT, label] * counts_decay, state.alpha
         if state.balanced and total > _LEAST_TOTAL:
             alpha *= state.n_classes * (total / all_totals)
         elif state.balanced:  # a class that never had the feature goes by all the classes

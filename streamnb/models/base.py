@@ -69,11 +69,11 @@ class Model(base.Classifier):
             check_choice(f"the kind of {quote(name)} in {self}", kind, self.kinds)
         if half_life is not None:
             settings["decay_rate"] = math.log(2) / check_range("half_life", half_life, lowest=1e-3)
-        limits = self._fitted(limits or Limits())
+        limits = self._adjusted_limits(limits or Limits())
         settings |= {"magnitude": limits.magnitude, "max_values": limits.values or 0}
         fixed = "numeric" if settings.get("pooled") else self.kinds[0]  # a token's value is a count
         fixed_kind = KINDS.index(fixed) if len(self.kinds) == 1 else None
-        defaults = self._fitted(Limits())
+        defaults = self._adjusted_limits(Limits())
         evicts = [n for n in ("classes", "features") if getattr(limits, n) == getattr(defaults, n)]
         schema = Schema(self.features or {}, fixed_kind, limits, evicts)
         settings |= {"fixed_kind": -1 if fixed_kind is None else fixed_kind}
@@ -82,7 +82,8 @@ class Model(base.Classifier):
         settings |= {"min_features": 2 if "features" in evicts else 4 * limits.features}
         self.engine = Engine(self.spec, settings, schema, self.flattens)
 
-    def _fitted(self, limits: Limits) -> Limits:
+    def _adjusted_limits(self, limits: Limits) -> Limits:
+        """A model that needs more memory for each feature lowers the defaults here."""
         return limits
 
     def learn_one(self, x: Event, y: Label, w: float = 1.0) -> None:

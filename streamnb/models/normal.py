@@ -260,6 +260,6 @@ class NormalBayes(Model):
         self.prior = prior
         self._start(None, half_life, limits, var_floor=VAR_FLOOR, is_uniform=prior == "uniform")
 
-    def _fitted(self, limits: Limits) -> Limits:
+    def _adjusted_limits(self, limits: Limits) -> Limits:
         is_default = limits.features == Limits.features
         return dataclasses.replace(limits, features=_MOST_FEATURES) if is_default else limits

@@ -16,6 +16,7 @@ from river import checks
 from streamnb import InputError, Limits, SelfTraining, load
 from streamnb.models.loading import loads
 from tests.support.models import (
+    GAUSSIAN_MODELS,
     MERGING_MODELS,
     MIXED_MODELS,
     MODELS,
@@ -99,7 +100,7 @@ def test_probabilities_are_finite_and_sum_to_one(name, data):
         assert sum(proba.values()) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("name", MIXED_MODELS + NUMBER_MODELS)
+@pytest.mark.parametrize("name", MIXED_MODELS + GAUSSIAN_MODELS)
 @given(seed=seeds, unit=st.sampled_from([1e-30, 0.001, 3.7, 1e60]))
 def test_a_features_units_do_not_matter(name, seed, unit):
     events = list(stream(name, 80, seed))

@@ -12,7 +12,7 @@ from river import datasets, evaluate, metrics, naive_bayes, preprocessing
 
 from streamnb import InputError, Limits, NaiveBayes
 from streamnb.likelihoods.laplace import laplace_rule
-from tests.support.models import MIXED_MODELS, MODELS, NUMBER_MODELS, stream, trained
+from tests.support.models import GAUSSIAN_MODELS, MIXED_MODELS, MODELS, stream, trained
 
 CUSTOMERS = [
     (row, row.pop("label"))
@@ -20,7 +20,7 @@ CUSTOMERS = [
         (Path(__file__).parents[2] / "examples/buys_computer.csv").read_text().splitlines()
     )
 ]
-with_numbers = pytest.mark.parametrize("name", ("naive", *NUMBER_MODELS))
+with_numbers = pytest.mark.parametrize("name", ("naive", *GAUSSIAN_MODELS))
 
 
 @pytest.mark.parametrize(

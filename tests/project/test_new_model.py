@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ def test_a_poisson_model_is_one_new_file(here):
     shutil.copytree(ROOT / "streamnb", "streamnb", ignore=shutil.ignore_patterns("__pycache__"))
     (recipe,) = (code for _, code in blocks_of(ROOT / "docs/architecture.md") if "Poisson" in code)
     Path("streamnb/models/poisson.py").write_text(recipe)
-    y = np.arange(60) % 2
+    y = np.minimum(np.arange(60) % 3, 1)
     X = np.random.default_rng(0).poisson(np.array([[2, 9], [5, 4]])[y])
     rows = zip(X.tolist(), y.tolist(), strict=True)
     write_lines("past.jsonl", ({"a": a, "b": b, "label": label} for (a, b), label in rows))
@@ -30,9 +31,14 @@ def test_a_poisson_model_is_one_new_file(here):
         command = [*STREAMNB, "replay", *arguments.split()]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": str(here)}, check=True)
 
-    rates = [(X[y == label].sum(axis=0) + 0.5) / 31 for label in (0, 1)]
-    expected = special.softmax(stats.poisson.logpmf([3, 6], rates).sum(axis=1))
+    rates = [(X[y == label].sum(axis=0) + 0.5) / size for label, size in ((0, 21), (1, 41))]
+    prior = np.log([21 / 62, 41 / 62])
+    expected = special.softmax(prior + stats.poisson.logpmf([3, 6], rates).sum(axis=1))
     (found,) = read_lines("out.jsonl")
     assert [found["proba"][label] for label in "01"] == pytest.approx(expected, abs=1e-12)
     odds = math.log(max(expected) / min(expected))
     assert sum(found["explanation"].values()) == pytest.approx(odds)
+
+    shutil.copytree(ROOT / "tests", "tests", ignore=shutil.ignore_patterns("__pycache__"))
+    conformance = ["tests/library/test_conformance.py", "-k", "poisson"]
+    subprocess.run([sys.executable, "-m", "pytest", *conformance], check=True)

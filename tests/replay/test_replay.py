@@ -21,7 +21,7 @@ from tests.support.commands import (
     succeed,
     write_lines,
 )
-from tests.support.models import MODELS, TOKEN_MODELS, assert_same_counts
+from tests.support.models import MODELS, NUMBER_MODELS, TOKEN_MODELS, assert_same_counts
 from tests.support.streams import events
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -188,7 +188,7 @@ def test_bad_records_are_rejected_with_their_line_and_change_nothing(log):
 def test_every_model_replays(name):
     kept = (
         ["--only", "amount", "--only", "visits"]
-        if name in ("gaussian", "normal")
+        if name in NUMBER_MODELS
         else ["--ignore", "amount"]
     )
     text = ["--text", "country"] if name in TOKEN_MODELS else []

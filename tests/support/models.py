@@ -10,7 +10,8 @@ from streamnb.models import loading
 
 MODELS = loading.MODELS
 TOKEN_MODELS = ("multinomial", "bernoulli", "complement")
-NUMBER_MODELS = ("gaussian", "normal")
+NUMBER_MODELS = tuple(name for name, model in MODELS.items() if model.kinds == ("numeric",))
+GAUSSIAN_MODELS = ("gaussian", "normal")
 MIXED_MODELS = tuple(name for name in ("naive", "adaptive") if name in MODELS)
 MERGING_MODELS = tuple(name for name in MODELS if name != "adaptive")
 
@@ -30,7 +31,7 @@ def stream(name, size, seed=0, classes="abc"):
                 numbers
                 if name in NUMBER_MODELS
                 else categories
-                if name == "categorical"
+                if "numeric" not in MODELS[name].kinds
                 else numbers | categories
             )
         yield {field: value for field, value in x.items() if rng.random() < 0.85}, y
