@@ -88,6 +88,8 @@ class Diagnostics:
 def _doubt(name: str, feature: Feature, tries_codes: bool) -> str | None:
     """What the field looks like, and the option to give for it."""
     if feature.kind == "categorical" and feature.is_identifier:
+        if any(" " in text or "/" in text for text in map(str, feature.examples)):
+            return None if tries_codes else "text, since nearly every value is new: --text"
         return "an identifier, since nearly every value is new: --ignore"
     if feature.kind != "numeric" or feature.declared or tries_codes:
         return None

@@ -22,6 +22,10 @@ _MOST_RECORDS = 4096
 # JSON may spell each byte of a recorded payload as six.
 _RECORDING_OVERHEAD = 7
 _ARFF = re.compile(rb"(?:\s*%.*)*+\s*@relation\s", re.IGNORECASE)
+_WHOLE_FRAME = (  # by its columns, by its index, or split
+    rb'(?![^\n]*\n)\{("[^"]*":\{"0":[^{}]*,"1":[^{}]*(\Z|\},"[^"]*":\{"0":)'
+    rb'|"0":\{[^{}]*\},"1":\{|"columns":\[[^\]]*\],"index":\[)'
+)
 # These would otherwise be misread as tables.
 _UNSUPPORTED = {
     rb"#separator ": "a Zeek log: have Zeek write JSON, or convert it with zeek-cut -m",
@@ -29,6 +33,8 @@ _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "a workbook: save the table as CSV",
     rb"(?s:.{257}ustar[ \0]|PK\x03\x04)": "an archive: unpack it, and name the folder",
     rb"ARROW1\0|ORC[\0-\x1f]|SQLite format": "Arrow, ORC or SQLite: save the table as Parquet",
+    rb"\x80[\2-\5][\x95c}\]]|<stata_dta>": "a pickle or Stata file: save the table as Parquet",
+    _WHOLE_FRAME: 'a whole table in one JSON object: have pandas write it with orient="records"',
     rb"(?s:.{,3}(\0.){8})": "not UTF-8 text: name its --encoding, such as utf-16",
 }
 

@@ -20,6 +20,7 @@ from streamnb.inputs.readings import (
     NUMERIC,
     TEXT,
     WEEKDAY,
+    has_parts,
     hour_of,
     quantity_of,
     read_string,
@@ -30,7 +31,7 @@ from streamnb.inputs.unpacking import copy_bytes
 from streamnb.jit.compiling import inlined
 from streamnb.limits import LARGEST_MAGNITUDE, LONGEST_NAME
 
-_MOST_READINGS = 4
+_MOST_READINGS, _MANY_PHRASES = 4, 200
 _EXACT, _FINITE = 2.0**53, sys.float_info.max
 
 
@@ -62,11 +63,11 @@ def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
             first, readings, number = _readings(state, batch, name, content, number, largest)
         if not readings:
             cursor.is_doubtful = True
-        batch.unseen[cell], reading = False, first
+        batch.unseen[cell], reading, wants_tokens = False, first, False
         while readings:
             feature, is_known = POOL, False
             if not is_count:
-                is_hint = reading == TEXT and first != TEXT
+                is_hint = reading == TEXT and first != TEXT and not wants_tokens
                 feature = _feature_for(counts, batch, index, reading, is_hint, scratch)
             if feature != ABSENT and reading == NUMERIC:
                 term, is_known = (
@@ -81,6 +82,9 @@ def gather(counts: Counts, batch: Batch, row: Struct, scratch: Scratch) -> bool:
                 if found < 0:
                     return False
                 is_known = found > 0
+                if reading == CATEGORICAL and not is_known:
+                    wants_tokens = _wants_tokens(counts, batch, feature, content)
+                    readings |= 1 << TEXT if wants_tokens else 0
             if reading == first:
                 batch.unseen[cell] = not is_known
             readings &= ~(1 << reading)
@@ -124,12 +128,22 @@ def _readings(
 
 
 @inlined
+def _wants_tokens(counts: Counts, batch: Batch, feature: int, content: int) -> bool:
+    """Whether a new category is one of so many titles or URLs that only their words can repeat."""
+    seen, string = counts.features[U(feature)], batch.interned[U(max(content, 0))]
+    is_free = counts.state[0].tries_every_reading and not seen.declared
+    if not (is_free and seen.distinct >= _MANY_PHRASES and content >= 0 and string.tag == STRING):
+        return False
+    return has_parts(batch.text, string.start, signed(string.size))
+
+
+@inlined
 def _feature_for(
     counts: Counts, batch: Batch, cell: int, reading: int, is_hint: bool, scratch: Scratch
 ) -> int:
     """The feature's row. If it is ABSENT it is asked for, unless the reading is only a hint.
 
-    A short phrase is such a hint: it gives tokens only in a field that has had prose.
+    A short phrase is such a hint: it gives tokens only in a field that has them already.
     """
     name, cursor = batch.interned[U(batch.name[U(cell)])], scratch.cursor[0]
     position = batch.position[U(cell)] if reading == NUMERIC and not name.declared else 0

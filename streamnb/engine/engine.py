@@ -18,6 +18,7 @@ from streamnb.engine.run import Answers, Job, Run
 from streamnb.engine.spec import ModelSpec, no_more_terms
 from streamnb.inputs.batch import UNLABELLED, Array, Batch
 from streamnb.inputs.labels import Labels
+from streamnb.inputs.packing import pack
 from streamnb.inputs.tokens import fold_table
 from streamnb.inputs.unpacking import Unpacker
 from streamnb.jit.arguments import Arguments
@@ -35,6 +36,8 @@ class Engine:
         self.store = Store(spec.layout, settings)
         self.one: Callable[[bytes, int, float], int] = self._bind_one
         """Runs one packed event, given its class and weight. `answer` then has its prediction."""
+        self.pack: Callable[[Any], bytes] = pack
+        """Packs an event for `one`. Once a time has had a zone, it is the slower `pack_spelt`."""
         # A dictionary of token counts is a text, and only an event's size limits a text.
         max_fields = 2**62 if settings.get("pooled") else schema.limits.fields
         self._unpack = Unpacker(schema.limits.depth, max_fields, flatten)

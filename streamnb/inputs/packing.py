@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 
 from streamnb.errors import InputError, quote
 
+_KEPT = (bytes, bytearray, memoryview, Decimal, msgspec.Raw, msgspec.msgpack.Ext)
 PACKING_ERRORS = (TypeError, OverflowError, UnicodeEncodeError, RecursionError)
 
 
@@ -34,6 +36,15 @@ def _plain(value: Any) -> object:
 
 
 pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def spell_times(value: Any) -> Any:
+    """`value` with each `datetime` as ISO text, which keeps its hour and zone."""
+    return msgspec.to_builtins(value, builtin_types=_KEPT, enc_hook=_plain)
+
+
+def pack_spelt(event: Any) -> bytes:
+    return pack(spell_times(event))
 
 
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode

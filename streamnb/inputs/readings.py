@@ -19,6 +19,7 @@ _DOLLAR, _PERCENT, _QUERY, _SLASH, _A, _E, _N, _T, _Z = b"$%?/aentz"
 _LOWER = 32
 """The bit that makes an ASCII letter lower case."""
 _LONGEST_NUMERAL, _MOST_DIGITS, _LONGEST_TIME = 40, 19, 64
+_SHORTER_THAN_A_PHONE = 6
 _UNSPACED_PROSE = 8
 """Characters of a script that has no spaces, such as Chinese, that make a sentence."""
 _DAY, _HOUR = 86_400, 3600
@@ -79,6 +80,15 @@ def _is_blank(text: Array, start: int, size: int) -> bool:
 
 
 @inlined
+def has_parts(text: Array, start: int, size: int) -> bool:
+    """Whether a category is a phrase or a path."""
+    found = False
+    for at in range(start, start + size):
+        found |= text[U(at)] == _SPACE or text[U(at)] == _SLASH
+    return found
+
+
+@inlined
 def _is_prose(text: Array, start: int, size: int) -> bool:
     """Four words are prose. So are three, unless the last has a capital as names have."""
     words, initial, unspaced = 1, text[start], 0
@@ -107,18 +117,19 @@ def _time_or_quantity(text: Array, start: int, size: int) -> tuple[int, float]:
 def _quantity(text: Array, start: int, stop: int) -> tuple[int, float]:
     """A numeral, with or without a currency or percent sign and commas between thousands.
 
-    One that looks like a code, such as 007 or 12e45, is CATEGORICAL but still has its number.
+    One that looks like a code, such as 007 or +4930123456, is CATEGORICAL but still has its number.
     """
-    first, last, sign, has_unit = start, stop, 1.0, False
+    first, last, sign = start, stop, 1.0
+    has_plus = text[start] == _PLUS
+    first += has_plus
     while first < last and (
         text[first] == _SPACE or _unit_size(text, first) or _is_sign(text, first, sign)
     ):
         sign = -1.0 if text[first] == _MINUS else sign
-        has_unit |= _unit_size(text, first) > 0
         first += max(_unit_size(text, first), 1)
     for size in (1, 2, 3):
         if last - size > first and _unit_size(text, last - size) == size:
-            last, has_unit = last - size, True
+            last -= size
             break
     while last > first and text[last - 1] == _SPACE:
         last -= 1
@@ -130,10 +141,9 @@ def _quantity(text: Array, start: int, stop: int) -> tuple[int, float]:
     for at in range(first, last):
         has_point |= text[at] == _POINT
         has_bare_exponent |= text[at] | _LOWER == _E and text[at + 1] >= _ZERO
-    if rest > first and not (has_unit or has_point or rest - first > 4):
-        return CATEGORICAL, math.nan  # in 1,234 the comma may be a decimal mark
     is_padded = text[first] == _ZERO and last - first > 1 and text[first + 1] != _POINT
-    is_code = is_padded or (not has_point and (has_bare_exponent or last - rest > _MOST_DIGITS))
+    most_digits = _SHORTER_THAN_A_PHONE if has_plus else _MOST_DIGITS
+    is_code = is_padded or (not has_point and (has_bare_exponent or last - rest > most_digits))
     return CATEGORICAL if is_code or not abs(number) <= 1e100 else NUMERIC, number
 
 
@@ -199,14 +209,20 @@ def _iso_seconds(text: Array, start: int, size: int) -> float:
 
 
 @inlined
-def _timestamp(text: Array, start: int, size: int) -> float:
-    """The seconds in a MessagePack timestamp, as which a `datetime` with a zone is packed."""
+def is_timestamp(text: Array, start: int, size: int) -> bool:
+    """Whether an item is a MessagePack timestamp, as which a `datetime` with a zone is packed."""
     is_short = size == 6 and text[start] == 0xD6 and text[start + 1] == 0xFF
     is_usual = size == 10 and text[start] == 0xD7 and text[start + 1] == 0xFF
     is_long = size == 15 and text[start] == 0xC7 and text[start + 2] == 0xFF
-    if not (is_short or is_usual or is_long):
+    return bool(is_short or is_usual or is_long)
+
+
+@inlined
+def _timestamp(text: Array, start: int, size: int) -> float:
+    """The seconds in a timestamp that a stream's decoder gave, or NaN."""
+    if not is_timestamp(text, start, size):
         return math.nan
     bits = U(0)
-    for at in range(start + size - (4 if is_short else 8), start + size):
+    for at in range(start + size - (4 if size == 6 else 8), start + size):
         bits = bits << U(8) | U(text[at])
-    return float(signed(bits & U(2**34 - 1) if is_usual else bits))
+    return float(signed(bits & U(2**34 - 1) if size == 10 else bits))

@@ -10,8 +10,15 @@ import numpy as np
 
 from streamnb.errors import InputError
 from streamnb.inputs.batch import BOOLEAN, FLOAT, INTEGER, ROW, UNLABELLED, Array, Batch
-from streamnb.inputs.packing import PACKING_ERRORS, is_event, pack, pack_each
-from streamnb.inputs.unpacking import MalformedError, Unpacker
+from streamnb.inputs.packing import (
+    PACKING_ERRORS,
+    is_event,
+    pack,
+    pack_each,
+    pack_spelt,
+    spell_times,
+)
+from streamnb.inputs.unpacking import MalformedError, Unpacker, ZonedTimeError
 
 _TAGS = {"f": FLOAT, "i": INTEGER, "u": INTEGER, "b": BOOLEAN}
 _MOST_ZEROS = 20_000_000
@@ -134,6 +141,13 @@ def to_list(column: Any) -> list[Any]:
 
 def _events_batch(events: list[Any], unpack: Callable[[bytes, int], Batch]) -> Batch:
     try:
+        return _unpacked(events, unpack)
+    except ZonedTimeError:
+        return _unpacked(spell_times(events), unpack)
+
+
+def _unpacked(events: list[Any], unpack: Callable[[bytes, int], Batch]) -> Batch:
+    try:
         return unpack(pack(events), len(events))
     except (MalformedError, *PACKING_ERRORS):
         return unpack(pack_each(events), len(events))
@@ -163,7 +177,7 @@ def _number_tag(array: Array) -> int | None:
 
 def _interned(names: Sequence[Hashable], values: list[object]) -> Batch:
     """A batch whose cells hold each name, then each value."""
-    return Unpacker(2, sys.maxsize, True)(pack([dict.fromkeys(names, 0), {"": values}]), 2)
+    return Unpacker(2, sys.maxsize, True)(pack_spelt([dict.fromkeys(names, 0), {"": values}]), 2)
 
 
 def interned_names(names: Sequence[Hashable]) -> Batch:

@@ -29,6 +29,7 @@ from streamnb.inputs.batch import (
     empty_batch,
 )
 from streamnb.inputs.hashing import U, signed
+from streamnb.inputs.readings import is_timestamp
 from streamnb.jit.compiling import Kernel, inlined
 from streamnb.jit.records import record
 from streamnb.limits import LONGEST_NAME
@@ -36,7 +37,7 @@ from streamnb.limits import LONGEST_NAME
 # Forms of MessagePack item, besides the tags of `batch`.
 _NIL, _NEGATIVE, _FLOAT32, _ARRAY, _MAP = range(2, 7)
 # Why reading stopped, besides a row's own fault.
-_FULL, _MALFORMED = -1, -2
+_FULL, _MALFORMED, _ZONED = -1, -2, -3
 _DEEPEST, _LONGEST_ITEM = 1 << 16, 2**31 - 1
 _LEVEL = record(left="i8", name="i4", keyed="i4")
 _CURSOR = record(cell="i8", string="i8", text="i8", read="i8")
@@ -45,6 +46,10 @@ _DOT = ord(".")
 
 class MalformedError(InputError):
     """Packed bytes end early, go on too long, or hold another number of events than was said."""
+
+
+class ZonedTimeError(InputError):
+    """A `datetime` was packed as an instant, without the hour that it showed: see `spell_times`."""
 
 
 class Parser(NamedTuple):
@@ -92,6 +97,8 @@ class Unpacker:
         status = _unpack.call(batch, self.parser, len(packed), n_rows)
         if status == _MALFORMED:
             raise MalformedError(f"the bytes are not a MessagePack list of {n_rows} events")
+        if status == _ZONED:
+            raise ZonedTimeError("a msgspec.Raw can't hold a timestamp")
         return status == FINE
 
     def _sizes(self, n_rows: int, n_bytes: int) -> tuple[int, int, int, int]:
@@ -184,6 +191,8 @@ def _read_event(batch: Batch, parser: Parser, at: int, end: int) -> tuple[int, i
             at = _intern(batch.interned[string], text, form, bits, start, at, end)
             if at > end:
                 return _MALFORMED, at
+            if form == PACKED and not batch.as_text and is_timestamp(text, start, at - start):
+                return _ZONED, at
             content, string = string, string + 1
         if is_name:
             name = content

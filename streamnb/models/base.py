@@ -23,9 +23,10 @@ from streamnb.engine.spec import ModelSpec
 from streamnb.errors import Fault, InputError, MergeError, quote
 from streamnb.inputs.batch import UNLABELLED, Batch
 from streamnb.inputs.labels import Labels, checked_label, checked_weights
-from streamnb.inputs.packing import PACKING_ERRORS, as_list, pack, pack_event
+from streamnb.inputs.packing import PACKING_ERRORS, as_list, pack_event, pack_spelt, spell_times
 from streamnb.inputs.readings import KINDS
 from streamnb.inputs.tables import Table
+from streamnb.inputs.unpacking import ZonedTimeError
 from streamnb.limits import LARGEST_MAGNITUDE, Limits
 from streamnb.persistence import model_file
 from streamnb.persistence.files import replacing
@@ -91,7 +92,7 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                packed = pack(x)  # first, since it may run the caller's code
+                packed = engine.pack(x)  # first, since it may run the caller's code
                 if engine.one(packed, engine.store.class_index[y], float(+w)) >= 0:
                     return
             except (KeyError, ValueError, ArithmeticError, *PACKING_ERRORS):
@@ -105,7 +106,7 @@ class Model(base.Classifier):
         engine = self.engine
         with engine.lock:
             try:
-                packed = pack(x)
+                packed = engine.pack(x)
                 n_classes = engine.one(packed, UNLABELLED, 1.0)
             except PACKING_ERRORS:
                 n_classes = -1
@@ -278,7 +279,11 @@ class Model(base.Classifier):
         self.engine.spec.recount(self.engine.store)
 
     def _batch_of(self, x: Event) -> Batch:
-        return self.engine.read(as_list([pack_event(x)]), 1)
+        try:
+            return self.engine.read(as_list([pack_event(x)]), 1)
+        except ZonedTimeError:
+            self.engine.pack = pack_spelt
+            return self.engine.read(as_list([pack_event(spell_times(x))]), 1)
 
     def _answer_one(self, x: Event, wanted: int) -> dict[Label, float]:
         answers = self.run(self._batch_of(x), Job(_refuse, wanted))

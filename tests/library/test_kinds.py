@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, date, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def read(value):
         *[("12", 12), ("-0.5", -0.5), (".5", 0.5), ("0", 0), (" 7 ", 7), ("3.5e2", 350)],
         *[("1e-05", 1e-5), ("9007199254740993", 2**53), ("12.5%", 12.5), ("12 %", 12)],
         *[("$28.80", 28.8), ("-$5", -5), ("$-5", -5), ("£3", 3), ("4.5 €", 4.5), ("$1,234", 1234)],
-        *[("1,234.50", 1234.5), ("1,234,567", 1_234_567)],
+        *[("1,234.50", 1234.5), ("1,234,567", 1_234_567), ("47,550", 47_550), ("+1.5", 1.5)],
     ],
 )
 def test_a_number_is_found_in_a_string(text, number):
@@ -39,7 +40,7 @@ def test_a_number_is_found_in_a_string(text, number):
 @pytest.mark.parametrize(
     "text",
     [
-        *["007", "-01", "12e45", "+4915112345", "1,234", "1,5", "12,34.5", "1.2.3", "31-40", "--1"],
+        *["007", "-01", "12e45", "+4915112345", "0,123", "1,5", "12,34.5", "1.2.3", "31-40", "--1"],
         *["$", "%", "-", "1" * 25, "1.0e999", "nan", "10.0.0.1", "2026-13-01", "12:30", ""],
         *["New York", "Rio de Janeiro", "Salt Lake City", "KX 4382", "北京市"],
     ],
@@ -68,7 +69,7 @@ def test_a_time_gives_the_hour_and_weekday_that_are_written(moment, zone, separa
     expected = {"v.hour": [moment.hour], "v.weekday": [moment.weekday()]}
     zoned = moment.replace(tzinfo=timezone(timedelta(hours=zone)))
     assert read(moment) == read(zoned.isoformat(separator)) == expected
-    assert read(moment.replace(tzinfo=UTC)) == expected
+    assert read(zoned) == expected
     assert read(moment.date()) == {"v.weekday": [moment.weekday()]}
 
 
@@ -114,6 +115,25 @@ def test_a_whole_number_is_believed_as_a_code_or_as_a_quantity():
     X = [{"shop": rng.randrange(300), "cents": rng.randrange(10**6)} for _ in range(8000)]
     assert accuracy(AdaptiveNB(), X, [x["shop"] in risky for x in X], 4000) > 0.98
     assert accuracy(AdaptiveNB(), X, [x["cents"] > 300_000 for x in X], 4000) > 0.97
+
+
+@pytest.mark.parametrize("form", ["{} Offer {}", "https://shop.example/{}/{}"])
+def test_titles_and_urls_that_never_repeat_give_their_words(form):
+    words = ["Free", "Dear"] * 300
+    model = trained("adaptive", [({"v": form.format(y, at)}, y) for at, y in enumerate(words)])
+    for word in words[:2]:
+        assert model.predict_proba_one({"v": form.format(word, "new")})[word] > 0.95
+
+
+@pytest.mark.parametrize("hold", [list, pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_a_time_shows_its_own_hour_in_every_container(hold):
+    events = [{"v": datetime(2026, 5, 1, 1, tzinfo=ZoneInfo("Europe/Berlin")), "n": 1}] * 2
+    model, other = NaiveBayes(), NaiveBayes()
+    model.learn_many(hold(events), ["y", "y"])
+    for event in events:
+        other.learn_one(event, "y")
+    expected = {"v.hour": {1: {"y": 2}}, "v.weekday": {4: {"y": 2}}}
+    assert model.feature_counts == other.feature_counts == expected
 
 
 def test_a_short_phrase_shares_the_tokens_of_its_fields_prose():
