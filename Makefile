@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-lowest lint fuzz chaos bench accuracy kafka-up kafka-down
+.PHONY: demo test test-install test-lowest lint fuzz chaos bench accuracy kafka-up kafka-down
 
 demo: .venv/installed
 	mkdir -p build
@@ -13,7 +13,11 @@ demo: .venv/installed
 # Compiling first spares each of the test processes from doing so.
 test: .venv/installed-dev
 	$(BIN)/python docker/compile_kernels.py
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/project/test_install.py
+
+# Each of these makes a clean environment, and compiles in it.
+test-install: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/project/test_install.py
 
 # The tests that lean hardest on the dependencies, with each at its lower bound in pyproject.toml.
 test-lowest: build/lowest/installed
