@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-install test-lowest lint fuzz chaos bench accuracy kafka-up kafka-down
+.PHONY: demo test test-install test-lowest test-upgrade lint fuzz chaos bench accuracy kafka-up kafka-down
 
 demo: .venv/installed
 	mkdir -p build
@@ -25,6 +25,10 @@ test-lowest: build/lowest/installed
 	  tests/project/test_stored_formats.py tests/library/test_batches.py \
 	  tests/worker/test_worker.py::test_reads_compressed_topics \
 	  tests/worker/test_metrics.py::test_a_stuck_loop_fails_liveness
+
+# Runs the first release's worker from this clone's history, which has its own kernels to compile.
+test-upgrade: .venv/installed-dev
+	$(BIN)/pytest tests/worker/upgrade.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

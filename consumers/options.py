@@ -59,11 +59,11 @@ class Options:
     label_window: float = option(
         "1d", "TIME", "How long an event waits for its label.", parse=duration, shared="group"
     )
-    max_waiting: int = option(
-        1_000_000, "N", "How many events and labels may wait in a partition.", shared="group"
+    max_waiting: int | None = option(
+        None, "N", "Keep at most N events in a partition, as a sample of the ids.", shared="group"
     )
     learn_at: Literal["label", "window-end"] = option(
-        "label", None, "Learn from an event's first label, or its last.", shared="group"
+        "label", None, "Learn each label as it comes, or only an event's last.", shared="group"
     )
     default_label: str | None = option(
         None,
@@ -95,7 +95,7 @@ class Options:
             raise UsageError(f"--threshold must be from 0 to 1, got {self.threshold}")
         if self.learn_at not in ("label", "window-end"):
             raise UsageError(f"--learn-at must be label or window-end, got {self.learn_at!r}")
-        if not (self.label_window > 0 and self.max_waiting > 0):
+        if not (self.label_window > 0 and (self.max_waiting is None or self.max_waiting > 0)):
             raise UsageError("--label-window and --max-waiting must be above 0")
         if self.explain < 0:
             raise UsageError(f"--explain can't be negative, got {self.explain}")

@@ -19,7 +19,7 @@ groups:
         annotations: {summary: "The log loss is half as high again as the day's mean."}
       - alert: LabelWindowIsCutShort
         expr: increase(streamnb_evicted_total[10m]) > 0
-        annotations: {summary: "Waiting events are being evicted. Raise --max-waiting."}
+        annotations: {summary: "Only a sample of the events is learnt. Raise or drop --max-waiting."}
       - alert: CheckpointIsOld
         expr: max(streamnb_checkpoint_age_seconds) > 900
         annotations: {summary: "No checkpoint is being written, so the model log is growing."}

@@ -22,7 +22,7 @@ with KafkaAdminClient(bootstrap_servers=brokers) as admin:
         {topic: {"num_partitions": 2} for topic in (events, reports)}, wait_for_metadata=True
     )
 
-# Four days of payments, one a minute. Both topics are keyed by id, so a pair shares a partition.
+# Four days of payments, one a minute.
 with KafkaProducer(bootstrap_servers=brokers) as producer:
     for minutes, payment in enumerate(payments(5760)):
         at, key = run // 10**6 - (6000 - minutes) * MINUTE, payment["id"].encode()

@@ -16,11 +16,18 @@ class LogFormat:
     )
     separator: str | None = option(None, "CHARACTER", "A table's separator, if in doubt.")
     decimal: Literal[".", ","] | None = option(None, None, "A table's decimal mark, if in doubt.")
-    time: str | None = option(
-        None, "FIELD", "The field of times, to join late labels in logs that have no timestamps."
+    time: Sequence[str] = option(
+        (),
+        "FIELD",
+        "The field of times, to join late labels in logs that have no timestamps. "
+        "Give it twice if the labels have another.",
     )
 
     def __post_init__(self) -> None:
+        times = (self.time,) if isinstance(self.time, str) else tuple(self.time or ())
+        object.__setattr__(self, "time", times)
+        if len(times) > 2:
+            raise UsageError("--time takes the events' field, and then at most the labels'")
         if self.separator is not None and len(self.separator) != 1:
             raise UsageError("--separator takes one character")
         try:

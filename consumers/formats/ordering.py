@@ -2,67 +2,146 @@
 
 import logging
 import pickle
-import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import tempfile
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from functools import lru_cache
+from itertools import repeat
+from operator import is_
+from typing import IO, Any
 
-from streamnb.records import Fault, quote
+import msgspec
+import numpy as np
+
+from streamnb.records import Array, Fault, quote
 
 from ..errors import StreamError, UsageError
-from ..records import Malformed, Peek, Records
+from ..options import Options
+from ..processing.merging import Merger, reordered
+from ..processing.stream_time import LOOK_AHEAD, Units, as_times
+from ..records import Columns, Malformed, Peek, Records
 from ..selection import pop_field
 from .recordings import payload_of
 
 log = logging.getLogger("streamnb")
-_BLOCK = 2048
+_BLOCK, _SORTED_AT_ONCE = 2048, 1 << 16
+
+
+@dataclass(eq=False)
+class _Run:
+    """Records that keep their order: a partition's, or a sorted stretch of a plain log."""
+
+    is_labels: bool
+    blocks: deque[int] = field(default_factory=deque)
+    """Where each is in the temporary file."""
+    size: int = 0
+    last_time: int = 0
 
 
 def by_time(
-    logs: Iterable[Records], labels_topic: str, time_field: str | None, peek: Peek
+    logs: Iterable[Records], options: Options, time_fields: Sequence[str], peek: Peek
 ) -> Iterator[Records]:
-    with _spill() as spill:
-        clocks: dict[tuple[bool, int | None], float] = defaultdict(float)
-        topics: set[str | None] = set()
-        has_partitions = True
+    """A merge sort through a temporary file, so that memory stays flat."""
+    with _temporary_file() as file:
+        sorter, topics = _Sorter(file, None if time_fields else Units()), set[str | None]()
         for logged in logs:
-            records = _timed(logged, time_field, peek) if time_field else _stamped(logged, peek)
-            rows = []
-            for record in zip(*records, strict=True):
-                topic, partition, _, time = record[:4]
-                stream = topic == labels_topic, partition
-                if time is not None:
-                    has_partitions &= partition is not None
-                    # A partition's time never goes back, so its records stay in offset order.
-                    # A plain log's records are sorted by their own times.
-                    if partition is None or time > clocks[stream]:
-                        clocks[stream] = float(time)
-                # sqlite3 binds these exact types without looking for an adapter.
-                rows.append((clocks[stream], int(stream[0]), bytearray(pickle.dumps(record))))
-            topics.update(records.topics)
-            spill.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
-        _check_topic(labels_topic, sorted(filter(None, topics)))
-        # On a tie events come first.
-        ordered = spill.execute("SELECT record FROM records ORDER BY time, is_label, rowid")
-        while found := ordered.fetchmany(_BLOCK):
-            block = Records.of(pickle.loads(record) for (record,) in found)
-            # A label joins only its own partition's events, and a plain log has no partitions.
-            # So when there is one among the logs, no record keeps its partition.
-            yield block if has_partitions else block._replace(partitions=[None] * block.size)
+            topics.update(logged.topics)
+            for part in _by_partition(logged):
+                is_labels = part.topics[0] == options.labels_topic
+                if time_fields:
+                    name = time_fields[-1 if is_labels else 0]
+                    sorter.add(_timed(part, name, options, peek), is_labels)
+                else:
+                    sorter.add(_stamped(part, peek), is_labels)
+        _check_topic(str(options.labels_topic), sorted(filter(None, topics)))
+        yield from sorter.merged()
+
+
+class _Sorter:
+    def __init__(self, file: IO[bytes], units: Units | None) -> None:
+        self._file, self._units = file, units
+        self._pending: dict[tuple[bool, Any, Any], list[Records]] = defaultdict(list)
+        self._latest: dict[tuple[bool, Any, Any], _Run] = {}
+        self._runs: list[_Run] = []
+
+    def add(self, records: Records, is_labels: bool) -> None:
+        source = is_labels, records.topics[0], records.partitions[0]
+        self._pending[source].append(records)
+        enough = _SORTED_AT_ONCE if records.partitions[0] is None else _BLOCK
+        if sum(part.size for part in self._pending[source]) >= enough:
+            self._write(source)
+
+    def merged(self) -> Iterator[Records]:
+        for source in list(self._pending):
+            self._write(source)
+        runs = sorted(self._runs, key=lambda run: run.is_labels)  # on a tie, events come first
+        merger = Merger(runs)
+        while any(run.size or merger.buffers[run].size for run in runs):
+            for run in runs:
+                while run.size and merger.buffers[run].size < _BLOCK // 2 + LOOK_AHEAD:
+                    self._file.seek(run.blocks.popleft())
+                    columns, times = pickle.load(self._file)
+                    whole = (one if len(one) > 1 else one * len(times) for one in columns)
+                    merger.add(run, Records._make(whole), times)
+                    run.size -= len(times)
+            yield merger.take(2 * _BLOCK, {run: run.size for run in runs})
+
+    def _write(self, source: tuple[bool, Any, Any]) -> None:
+        records, run = Records.joined(self._pending.pop(source)), self._latest.get(source)
+        times = self._units.times_of(records) if self._units else as_times(records.timestamps)
+        if source[2] is None:  # a plain log may be in any order
+            order = np.argsort(times, kind="stable")
+            records, times = reordered(records, order), times[order]
+            run = run if run and run.last_time <= times[0] else None
+        if run is None:
+            run = self._latest[source] = _Run(is_labels=source[0])
+            self._runs.append(run)
+        run.size, run.last_time = run.size + records.size, times[-1]
+        for start in range(0, records.size, _BLOCK):
+            run.blocks.append(self._file.tell())
+            columns = list(map(_shortened, records.between(start, start + _BLOCK)))
+            with _sorting():
+                pickle.dump((columns, times[start : start + _BLOCK]), self._file)
+                self._file.flush()
+
+
+def _shortened(column: Sequence[Any]) -> list[Any]:
+    """Most columns repeat one topic, file or None, which is then stored once."""
+    items = list(column)
+    is_repeat = items[0] is items[-1] and all(map(is_, items, repeat(items[0])))
+    return items[:1] if is_repeat else items
 
 
 @contextmanager
-def _spill() -> Iterator[sqlite3.Connection]:
-    """SQLite sorts in temporary files, so memory stays flat."""
+def _temporary_file() -> Iterator[IO[bytes]]:
+    with _sorting():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        with closing(sqlite3.connect("")) as spill:
-            spill.execute("PRAGMA page_size = 32768")
-            spill.execute("CREATE TABLE records (time REAL, is_label INTEGER, record BLOB)")
-            yield spill
-    except sqlite3.OperationalError as error:
-        raise StreamError(f"can't sort the logs: {error}; is there room in TMPDIR?") from None
+        yield file
+    finally:
+        with suppress(OSError):  # a full disk has been reported already
+            file.close()
+
+
+@contextmanager
+def _sorting() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise StreamError(f"can't sort the logs: {cause}; is there room in TMPDIR?") from None
+
+
+def _by_partition(records: Records) -> Iterable[Records]:
+    if len(set(records.topics)) == len(set(records.partitions)) == 1:
+        return [records]
+    indices = defaultdict(list)
+    for index, source in enumerate(zip(records.topics, records.partitions, strict=True)):
+        indices[source].append(index)
+    return map(records.taken, indices.values())
 
 
 def _check_topic(labels_topic: str, topics: list[str]) -> None:
@@ -83,21 +162,46 @@ def _stamped(records: Records, peek: Peek) -> Records:
     return records
 
 
-def _timed(records: Records, field: str, peek: Peek) -> Records:
-    """Take timestamps from `field`. An undecodable record gets none, and is rejected later."""
+def _timed(records: Records, name: str, options: Options, peek: Peek) -> Records:
+    """Take timestamps from a field. An undecodable record gets none, and is rejected later."""
     values = list(records.values)
+    if options.decoder is None and options.event is None:
+        with suppress(TypeError, ValueError, OverflowError, RecursionError, KeyError):
+            column = _column(records.values, name)
+            return records._replace(timestamps=_all_milliseconds(column), values=values)
     times: list[int | None] = [None] * records.size
     for index, event in enumerate(map(peek, values)):
         if event is None:
             continue
-        time = pop_field(event, field)
+        time = pop_field(event, name)
         try:
             times[index] = milliseconds(time)
         except (TypeError, ValueError, OverflowError):
-            reason = f"field {quote(field)}: expected an ISO 8601 or Unix time, got {quote(time)}"
+            reason = f"field {quote(name)}: expected an ISO 8601 or Unix time, got {quote(time)}"
             raw = payload_of(records.at(index)) or b""
             values[index] = Malformed(raw, Fault("bad_time", reason))
     return records._replace(timestamps=times, values=values)
+
+
+def _column(values: Sequence[Any], name: str) -> Sequence[Any]:
+    """One field of each event, without decoding the rest. Raises unless every event has it."""
+    if isinstance(values, Columns):
+        return values.by_name[name]
+    return [event.time for event in map(_decoder_of(name), values)]
+
+
+@lru_cache(2)
+def _decoder_of(name: str) -> Any:
+    kind = msgspec.defstruct("Timed", ["time"], rename={"time": name}, gc=False)
+    return msgspec.json.Decoder(kind).decode
+
+
+def _all_milliseconds(times: Sequence[Any]) -> list[int]:
+    if set(map(type, times)) <= {int, float}:
+        seconds: Array = np.array(times, float)
+        if (abs(seconds) <= 1e11).all():
+            return list(np.rint(seconds * 1000).astype(np.int64).tolist())
+    return list(map(milliseconds, times))
 
 
 def milliseconds(time: Any) -> int:

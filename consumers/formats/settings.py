@@ -51,7 +51,7 @@ class Reading:
         """Gives "id", "label", "ignored" or a declared kind, or None if the cells must tell."""
         options = self.options
         roles = {options.id: "id", options.label: "label", options.weight: "numeric"}
-        is_used = Selection(options, self.limits.depth).keeps(name) or name == self.form.time
+        is_used = Selection(options, self.limits.depth).keeps(name) or name in self.form.time
         return roles.get(name) or (self.declared_kind(name) if is_used else "ignored")
 
 
@@ -64,6 +64,6 @@ def reading_for(models: list[Model], options: Options, form: LogFormat) -> Readi
         kinds = {declared_kind(model, name) for model in models}  # all get the same cells
         return kinds.pop() if len(kinds) == 1 else None
 
-    named = [options.label, options.id, options.weight, form.time, *options.only, *options.ignore]
+    named = [options.label, options.id, options.weight, *form.time, *options.only, *options.ignore]
     known = [name for name in (*features, *schema.declared, *named) if isinstance(name, str)]
     return Reading(form, options, schema.limits, kind_of, known)

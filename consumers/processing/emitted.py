@@ -8,7 +8,7 @@ import numpy as np
 
 from streamnb.records import NO_CLASS, Array, Labels, PredictionBatch
 
-from .join_buffer import Entry, Plan
+from .entries import Entry, Plan
 from .scored import Scored
 
 

@@ -1,8 +1,7 @@
-"""Joins late labels to the events that wait for them."""
+"""The rules by which labels meet their events, in one partition of the ids."""
 
-from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from hashlib import blake2b
 
 import msgspec
 
@@ -10,194 +9,147 @@ from streamnb.records import Fault, quote
 
 from ..options import Options
 from ..records import Record, Reject
+from .entries import Entry, Plan
+from .entry_store import EntryStore
+from .stream_time import StreamTime
 
-# A finished id costs far less memory than a waiting event, and a large event costs more.
-_FINISHED_PER_WAITING = 4
-_BYTES_PER_PLACE = 4096
-
-
-class Entry(msgspec.Struct, gc=False, array_like=True):
-    """An id's state: a waiting event has `fields`, a waiting label has `record`, or it is done."""
-
-    id: str
-    serial: int
-    time: int
-    label: str | None = None
-    fields: bytes = b""
-    weight: float = 1.0
-    proba: bytes = b""
-    """The probabilities that were emitted."""
-    column: int = -1
-    """In format version 1, the prediction as a column of the model."""
-    baseline: str | None = None
-    """The last label known at that time."""
-    record: Record | None = None
-    prediction: str | None = None
-    classes: bytes = b""
-    """A hash of each class in `proba`. Version 1 has none, and its columns never moved."""
-
-    def places(self) -> int:
-        size = len(self.record.value) if self.record else len(self.fields)
-        return 1 + size // _BYTES_PER_PLACE if self.fields or self.record else 0
+MOST_CLOSED = 100_000
+"""How many windows a step may close, so that a leap in time takes bounded memory and time."""
+NEVER = 2**63
 
 
-class ChangelogBlock(msgspec.Struct, array_like=True):
-    """One block of a partition's changelog."""
+class JoinState(msgspec.Struct, array_like=True):
+    """All that a join buffer knows besides its entries."""
 
-    entries: list[Entry]
-    oldest: int
-    """Entries with a lower serial have expired."""
-    serial: int
-    clock: int
-
-
-@dataclass
-class Plan:
-    """Rows for the model to run in order: to predict where the label is None, else to learn."""
-
-    entries: list[Entry] = field(default_factory=list)
-    labels: list[str | None] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
-    counters: Counter[str] = field(default_factory=Counter)
-
-    def add(self, entry: Entry, label: str | None) -> None:
-        self.entries.append(entry)
-        self.labels.append(label)
+    time: StreamTime = msgspec.field(default_factory=StreamTime)
+    serial: int = 0
+    events: int = 0
+    """How many entries hold features."""
+    waiting: int = 0
+    """How many are events that are not yet learnt, or labels with no event."""
+    arrivals: tuple[int, int, int] = (0, 0, 0)
+    """For --max-waiting: a window's number, its count of events, and that of the one before."""
 
 
 class JoinBuffer:
-    """One partition's ids in order of arrival. Its clock is the latest timestamp so far."""
-
-    def __init__(self, options: Options, changelog: Iterable[ChangelogBlock] = ()) -> None:
-        self._options, self._window = options, options.label_window * 1000
-        self._at_window_end = options.learn_at == "window-end"
-        latest: dict[str, Entry] = {}
-        oldest = self._serial = self._clock = 0
-        for changes in changelog:
-            latest.update((entry.id, entry) for entry in changes.entries)
-            oldest, self._serial, self._clock = changes.oldest, changes.serial, changes.clock
-        live = sorted((e for e in latest.values() if e.serial >= oldest), key=lambda e: e.serial)
-        self._entries = OrderedDict((entry.id, entry) for entry in live)
-        self.size = sum(entry.places() for entry in live)
-        self._changed: dict[str, Entry] | None = None
-        self._next_expiry = 0.0
-
-    def track_changes(self) -> None:
-        self._changed = {}
-
-    def changes(self) -> ChangelogBlock:
-        """What has changed since the last call."""
-        entries, self._changed = list((self._changed or {}).values()), {}
-        return ChangelogBlock(entries, self._oldest().serial, self._serial, self._clock)
-
-    def everything(self) -> ChangelogBlock:
-        return ChangelogBlock(
-            list(self._entries.values()), self._oldest().serial, self._serial, self._clock
-        )
-
-    def advance(self, timestamp: int | None, plan: Plan) -> None:
-        """Move the clock to the next record's time, and expire what has waited too long."""
-        if timestamp is not None and timestamp > self._clock:
-            self._clock = timestamp
-            if timestamp > self._next_expiry:
-                while self._entries and self._clock > self._oldest().time + self._window:
-                    self._expire(plan, for_size=False)
-                self._next_expiry = self._oldest().time + self._window
-
-    def event(
-        self, name: str | None, fields: bytes, weight: float, label: str | None, plan: Plan
+    def __init__(
+        self, options: Options, store: EntryStore | None = None, state: JoinState | None = None
     ) -> None:
-        entry = Entry(name or "", self._serial, self._clock, None, fields, weight)
-        plan.add(entry, None)
-        if name is None:
-            if label is not None:
-                plan.add(entry, label)
-            else:
-                plan.counters["without_id"] += 1
-            return
-        earlier = self._entries.get(name)
-        if earlier is None or earlier.record is not None:
-            if earlier is not None:
-                self.size -= self._entries.pop(name).places()
-                label = earlier.label
-            self._append(entry, plan, label)
-        elif label is not None:
-            self._apply(earlier, label, None, plan)
+        self.store, self.state = store or EntryStore(), state or JoinState()
+        self.window = round(options.label_window * 1000)
+        self._options, self._at_window_end = options, options.learn_at == "window-end"
 
-    def label(self, name: str, label: str, record: Record, plan: Plan) -> None:
-        if (entry := self._entries.get(name)) is not None:
-            self._apply(entry, label, record, plan)
+    def receive(self, entry: Entry, plan: Plan) -> None:
+        """An event or a label that has come from another worker."""
+        entry.time = max(entry.time, self.state.time.now)
+        if (record := entry.record) is None:
+            self.event(entry, plan)
         else:
-            self._append(Entry(name, self._serial, self._clock, label, record=record), plan, None)
+            self.label(entry, lambda: record, plan)
 
-    def _append(self, entry: Entry, plan: Plan, label: str | None) -> None:
-        self._serial += 1
-        self._put(entry)
-        self.size += entry.places()
-        if label is not None:
-            self._apply(entry, label, None, plan)
-        most = self._options.max_waiting
-        while self.size > most or len(self._entries) > most * (1 + _FINISHED_PER_WAITING):
-            self._expire(plan, for_size=True)
+    def event(self, event: Entry, plan: Plan) -> None:
+        earlier, state = self.store.get(event.id), self.state
+        if earlier is not None and earlier.record is None:  # the event is a repeat
+            if event.label is not None:
+                self._relabel(earlier, event, None, plan)
+            return
+        if earlier is not None:
+            state.waiting -= 1
+            if event.learnt is None:
+                event.label, event.label_source = earlier.label, earlier.label_source
+                event.label_time, earlier = earlier.label_time, None
+        if event.fields and self._options.max_waiting and not self._admits(event):
+            event = Entry(event.id, event.time, label=event.label, learnt=event.learnt)
+            plan.counters["evicted"] += 1
+        self._open(event)
+        if event.fields:
+            state.events += 1
+            if event.learnt is None and (event.label is None or self._at_window_end):
+                state.waiting += 1
+            elif event.learnt is None:
+                plan.learn(event, str(event.label))
+        if earlier is not None:  # it corrects an event that was handed over already learnt
+            self._relabel(event, earlier, None, plan)
 
-    def _apply(self, entry: Entry, label: str, record: Record | None, plan: Plan) -> None:
+    def label(self, label: Entry, record: Callable[[], Record], plan: Plan) -> None:
+        """`record` is called only if the label has to wait, or is rejected."""
+        if (entry := self.store.get(label.id)) is not None:
+            self._relabel(entry, label, record, plan)
+        else:
+            label.record = record()
+            self.state.waiting += 1
+            self._open(label)
+
+    def close_windows(self, now: int, plan: Plan) -> int:
+        """Returns the time after which the next one is due."""
+        while (opened := self.store.oldest_time()) is not None:
+            if now <= opened + self.window or plan.n_closed >= MOST_CLOSED:
+                return opened + self.window
+            plan.n_closed += 1
+            self._close(self.store.close_oldest(), plan)
+        return NEVER
+
+    def is_overdue(self) -> bool:
+        opened = self.store.oldest_time()
+        return opened is not None and self.state.time.now > opened + self.window
+
+    def _open(self, entry: Entry) -> None:
+        self.state.serial = entry.serial = self.state.serial + 1
+        if entry.time < self.store.closed[0]:
+            entry.time = self.store.closed[0]
+        self.store.put(entry)
+
+    def _admits(self, event: Entry) -> bool:
+        """Keeps a sample of the ids that fits. Labels have no say, so class shares stay true."""
+        most, number = self._options.max_waiting or 0, event.time // max(self.window, 1)
+        counted, count, before = self.state.arrivals
+        if number > counted:
+            counted, count, before = number, 0, count if number == counted + 1 else 0
+        self.state.arrivals = counted, count + 1, before
+        draw = int.from_bytes(blake2b(event.id.encode(), digest_size=4).digest()) / 2**32
+        return self.state.events < most and draw * before < most
+
+    def _relabel(
+        self, entry: Entry, new: Entry, record: Callable[[], Record] | None, plan: Plan
+    ) -> None:
+        label = str(new.label)
+        # Within a partition the offsets say which label is the last. Between two, the times do.
+        is_stale = new.label_source != entry.label_source and new.label_time < entry.label_time
+        if entry.label is not None and is_stale:
+            plan.counters["repeated_labels"] += 1
+            return
         if label == entry.label:
             plan.counters["repeated_labels"] += 1
-        elif self._at_window_end and (entry.fields or entry.record):
-            self.size -= entry.places()
-            entry.label, entry.record = label, entry.record and record
-            self.size += entry.places()
-            self._put(entry)
-        elif entry.fields:
-            plan.add(entry, label)
-            self.size -= entry.places()
-            self._put(Entry(entry.id, entry.serial, entry.time, label))
-        elif record is not None:
-            earlier = f"{quote(entry.label)}, which id {quote(entry.id)} has"
-            reason = f"label {quote(label)} contradicts {earlier}"
-            plan.rejects.append(Reject(record, Fault("contradicting_label", reason)))
+        elif entry.record is not None:
+            entry.label, entry.record = label, record() if record else entry.record
+        elif not entry.fields:
+            if entry.learnt is not None and record is not None:
+                earlier = f"{quote(entry.label)}, which id {quote(entry.id)} was learnt with"
+                reason = f"label {quote(label)} can't replace {earlier}: its features are gone"
+                plan.rejects.append(Reject(record(), Fault("contradicting_label", reason)))
+            return
+        else:
+            if entry.label is not None:
+                plan.counters["corrected_labels"] += 1
+            if entry.learnt is None and self._at_window_end:
+                entry.label = label
+            else:
+                self.state.waiting -= entry.learnt is None
+                plan.learn(entry, label)
+        entry.label_source, entry.label_time = new.label_source, new.label_time
+        self.store.put(entry)
 
-    def _expire(self, plan: Plan, for_size: bool) -> None:
-        _, entry = self._entries.popitem(last=False)
-        self.size -= entry.places()
+    def _close(self, entry: Entry, plan: Plan) -> None:
         if entry.record is not None:
-            bound = "--max-waiting" if for_size else "--label-window"
-            reason = f"the label found no event with id {quote(entry.id)} within {bound}"
+            self.state.waiting -= 1
+            reason = f"the label found no event with id {quote(entry.id)} within --label-window"
             plan.rejects.append(Reject(entry.record, Fault("unmatched_label", reason)))
             plan.counters["unmatched_labels"] += 1
         elif entry.fields:
-            label = entry.label or (None if for_size else self._options.default_label)
-            if label is not None:
-                plan.add(entry, label)
-            elif not for_size:
-                plan.counters["expired"] += 1
-        if for_size and entry.places():
-            plan.counters["evicted"] += 1
-
-    def _put(self, entry: Entry) -> None:
-        self._entries[entry.id] = entry
-        if self._changed is not None:
-            self._changed[entry.id] = entry
-
-    def _oldest(self) -> Entry:
-        return next(iter(self._entries.values()), None) or Entry("", self._serial, self._clock)
-
-
-class Delay:
-    """Holds each inline label back until `events` more events have been predicted."""
-
-    def __init__(self, events: int) -> None:
-        self._events = events
-        self._held: deque[tuple[Entry, str | None]] = deque()
-
-    def event(self, fields: bytes, weight: float, label: str | None, plan: Plan) -> None:
-        entry = Entry("", 0, 0, None, fields, weight)
-        plan.add(entry, None)
-        self._held.append((entry, label))
-        self.release(plan, self._events)
-
-    def release(self, plan: Plan, keep: int = 0) -> None:
-        while len(self._held) > keep:
-            entry, label = self._held.popleft()
-            if label is not None:
-                plan.add(entry, label)
+            self.state.events -= 1
+            if entry.learnt is None:
+                self.state.waiting -= 1
+                if (label := entry.label or self._options.default_label) is not None:
+                    plan.learn(entry, label)
+                else:
+                    plan.counters["expired"] += 1

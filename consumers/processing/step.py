@@ -22,8 +22,8 @@ class Step:
 
     def __init__(self, model: Model, options: Options) -> None:
         self.options, self.learner = options, Learner(model)
-        self.waiting: dict[int | None, JoinBuffer] = {}
-        """By partition. Nothing waits unless labels are late."""
+        self.buffers: dict[int, JoinBuffer] = {}
+        """By partition of the ids. Nothing waits unless labels are late."""
         self.reader = reader_for(options, model.schema.limits, model.classes_)
         self._last_label: str | None = None
 
@@ -46,6 +46,10 @@ class Step:
     def finish(self) -> Outcome:
         """Call at the end of a log."""
         return self.process(Records.of([]))
+
+    def is_overdue(self) -> bool:
+        """Whether more windows have ended than one call of `process` could close."""
+        return any(buffer.is_overdue() for buffer in self.buffers.values())
 
     def _rule(self, labels: Labels) -> DecisionRule:
         options, positive = self.options, None

@@ -4,8 +4,8 @@ import dataclasses
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -26,8 +26,10 @@ from ..formats.ordering import by_time
 from ..formats.reading import read_logs
 from ..formats.settings import Reading, reading_for
 from ..formats.source import name_of
+from ..formats.state_file import StateFile
 from ..model_choice import default_model
 from ..options import Options
+from ..processing.entry_store import EntryStore, over_budget
 from ..processing.joining import step_for
 from ..processing.labels import class_named
 from ..processing.outcome import Outcome
@@ -89,11 +91,12 @@ def run(
     files = files_in((*source.logs, *source.labels))
     sizes = [0 if path == "-" else os.path.getsize(path) for path in files]
     hidden = None if source.progress else True  # None hides it where stderr is no terminal
-    with tqdm(
-        total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden
-    ) as bar:
+    bar = tqdm(total=sum(sizes) or None, unit="B", unit_scale=True, leave=False, disable=hidden)
+    with bar, ExitStack() as state_files:
+        for buffer in (buffer for one in runs.values() for buffer in one.step.buffers.values()):
+            buffer.store = EntryStore(state_files.enter_context(closing(StateFile())))
         read = partial(_read, reading=reading, advance=bar.update, runs=runs.values())
-        for records in _with_end(_records(source, options, read, peek)):
+        for records in _with_end(_records(source, options, read, peek), runs.values()):
             n_records += 0 if records is None else records.size
             for name, one in runs.items():
                 outcome = one.step.finish() if records is None else one.step.process(records)
@@ -125,11 +128,13 @@ class _ModelRun:
     def see(self, outcome: Outcome) -> None:
         self.scores.add(outcome.scored)
         self.counters += outcome.counters
+        for store in over_budget([buffer.store for buffer in self.step.buffers.values()]):
+            store.spill()
 
     def summary(self, n_records: int, leaks: dict[str, float], seconds: float) -> Summary:
         counters, joined = self.counters, {}
         if self.step.options.has_late_labels:
-            joined = {"waiting": sum(waiting.size for waiting in self.step.waiting.values())}
+            joined = {"waiting": sum(one.state.waiting for one in self.step.buffers.values())}
             joined |= {name: counters[name] for name in _JOIN_COUNTS}
         kinds = {
             str(name): feature.kind for name, feature in self.model.describe_features().items()
@@ -166,6 +171,7 @@ _JOIN_COUNTS = (
     "evicted",
     "unmatched_labels",
     "repeated_labels",
+    "corrected_labels",
     "without_id",
     "conflicts",
 )
@@ -174,9 +180,7 @@ _JOIN_COUNTS = (
 def _completed(options: Options, source: Source) -> Options:
     if source.labels:
         options = dataclasses.replace(options, labels_topic=options.labels_topic or "labels")
-    if source.form.time is not None:
-        options = dataclasses.replace(options, ignore=(*options.ignore, source.form.time))
-    return options
+    return dataclasses.replace(options, ignore=(*options.ignore, *source.form.time))
 
 
 def _read(
@@ -204,11 +208,14 @@ def _records(
         for labels in read(source.labels):
             yield labels._replace(topics=[topic] * labels.size)
 
-    return by_time(both(), topic, source.form.time, peek)
+    return by_time(both(), options, source.form.time, peek)
 
 
-def _with_end(blocks: Iterable[Records]) -> Iterator[Records | None]:
-    yield from blocks
+def _with_end(blocks: Iterable[Records], runs: Collection[_ModelRun]) -> Iterator[Records | None]:
+    for records in blocks:
+        yield records
+        while any(one.step.is_overdue() for one in runs):
+            yield Records.of([])
     yield None
 
 

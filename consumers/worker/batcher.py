@@ -1,11 +1,18 @@
 """Gathers a consumer's records into batches, and knows the offsets that each batch covers."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
+from streamnb.records import Array
+
 from ..kafka.interface import Assignment, GroupConsumer, TopicPartition
-from ..records import Record, Records
+from ..processing.merging import Merger
+from ..processing.routing import RepartitionBlock
+from ..processing.stream_time import LOOK_AHEAD, Units
+from ..records import Records
 from .model_log import OffsetRange
+from .repartition import Inbox
 from .topics import GroupTopics
 
 _IDLE_POLL = 0.2
@@ -14,7 +21,9 @@ _SPACING = 0.04
 # ...and gathering one takes no longer than this.
 _LONGEST_GATHER = 0.1
 _MOST_BYTES = 32 << 20
-_MOST_BUFFERED = 20_000
+_LEAST_GATHERED, _MOST_BUFFERED = 2000, 20_000
+_MOST_RECEIVED = 40_000
+"""Entries from the repartition topic in one batch."""
 
 
 class Batcher:
@@ -80,8 +89,21 @@ class Batcher:
         return self._consumer.position(partition)
 
 
+class WallClock:
+    """Gives records their times, in milliseconds. None is later than the moment it was read."""
+
+    def __init__(self, seconds: Callable[[], float]) -> None:
+        self._seconds, self._units = seconds, Units()
+
+    def now(self) -> int:
+        return int(self._seconds() * 1000)
+
+    def times_of(self, records: Records) -> Array:
+        return np.minimum(self._units.times_of(records), self.now())
+
+
 class MergingBatcher(Batcher):
-    """Merges each partition's events and labels by time, so that a backlog stays in Kafka."""
+    """Merges events and labels by time, and reads the repartition topic beside them."""
 
     def __init__(
         self,
@@ -90,65 +112,78 @@ class MergingBatcher(Batcher):
         positions: dict[TopicPartition, int],
         clock: Callable[[], float],
         group: GroupTopics,
+        wall_clock: WallClock,
     ) -> None:
         super().__init__(consumer, assignment, positions, clock)
-        self._cluster, self._topics = group.cluster, group.inputs
-        self._buffers: dict[TopicPartition, deque[Record]] = {
-            partition: deque() for partition in positions
-        }
-        self._numbers = deque(sorted({number for _, number in positions}))
-        self._progressed = False
+        self.sources = [p for p in group.partitions(group.inputs) if p in positions]
+        self.received: list[tuple[int, RepartitionBlock]] = []
+        """The blocks that the last batch covers, each with its partition's number."""
+        self._inboxes = {p: Inbox(p, at) for p, at in positions.items() if p[0] not in group.inputs}
+        self._cluster, self._wall_clock = group.cluster, wall_clock
+        self._merger, self._progressed = Merger(self.sources), False
+        self._drain_to: dict[TopicPartition, int] = {}
 
     def skip_to(self, partition: TopicPartition, offset: int) -> None:
-        self._buffers[partition].clear()
+        if partition in self._inboxes:
+            self._inboxes[partition] = Inbox(partition, offset)
         super().skip_to(partition, offset)
 
+    def standstill(self) -> list[OffsetRange]:
+        """The ranges of a batch that has no records, but covers every partition."""
+        skipped, self._skipped = self._skipped, set()
+        return [OffsetRange(*p, at, at, p in skipped) for p, at in self.positions.items()]
+
+    def drain_first(self) -> None:
+        """Give no more events or labels until all that is in the repartition topic is read."""
+        self._drain_to = self._cluster.offsets(self._inboxes, "end")
+
+    def _gather(self, most: int) -> Iterable[Records]:
+        # Nothing can be merged until every partition has been heard from.
+        return super()._gather(max(most, _LEAST_GATHERED))
+
     def _has_more(self) -> bool:
-        return self._progressed and any(self._buffers.values())
+        is_buffered = any(buffer.size for buffer in self._merger.buffers.values())
+        return self._progressed and (is_buffered or any(self._inboxes.values()))
 
     def _arrange(self, parts: list[Records], most: int) -> Records:
         for records in parts:
-            self._buffers[records.topics[0], records.partitions[0]].extend(records.each())
-        merged: list[Record] = []
-        if any(self._buffers.values()):
-            ends = self._cluster.offsets(self._buffers, "stable")
-            self._numbers.rotate()
-            for number in self._numbers:
-                self._merge([(topic, number) for topic in self._topics], ends, merged, most)
-        self._progressed = bool(merged)
-        self._consumer.pause([side for side, buffer in self._buffers.items() if _is_full(buffer)])
-        return Records.of(merged)
-
-    def _merge(
-        self,
-        sides: list[TopicPartition],
-        ends: dict[TopicPartition, int],
-        merged: list[Record],
-        most: int,
-    ) -> None:
-        events, labels = (self._buffers[side] for side in sides)
-        no_events_unread, no_labels_unread = (
-            self._consumer.position(side) >= ends[side] for side in sides
-        )
-        while len(merged) < most:
-            if events and labels:
-                first = (
-                    events if (events[0].timestamp or 0) <= (labels[0].timestamp or 0) else labels
-                )
-            elif (events and no_labels_unread) or (labels and no_events_unread):
-                first = events or labels
+            partition = records.topics[0], records.partitions[0]
+            if partition in self._inboxes:
+                self._inboxes[partition].add(records)
             else:
-                return
-            merged.append(first.popleft())
+                self._merger.add(partition, records, self._wall_clock.times_of(records))
+        share = _MOST_RECEIVED // max(len(self._inboxes), 1)
+        self.received = [
+            (number, block)
+            for (_, number), inbox in self._inboxes.items()
+            for block in inbox.take(share)
+        ]
+        now = self._wall_clock.now()
+        for entry in (e for _, block in self.received for e in block.entries if e.time > now):
+            entry.time = now  # version 1's clock could stick far in the future
+        merged, buffers = Records.of([]), self._merger.buffers
+        is_drained = all(self.positions[p] >= end for p, end in self._drain_to.items())
+        if is_drained and any(buffer.size for buffer in buffers.values()):
+            ends = self._cluster.offsets(self.sources, "stable")
+            unread = {p: max(ends[p] - self._consumer.position(p), 0) for p in self.sources}
+            merged = self._merger.take(most, unread)
+        has_moved = any(self._next_offset(p) > self.positions[p] for p in self._inboxes)
+        self._progressed = bool(merged.size) or has_moved
+        full = [p for p, buffer in buffers.items() if _is_full(buffer)]
+        self._consumer.pause(full + [p for p, inbox in self._inboxes.items() if inbox])
+        return merged
 
     def _next_offset(self, partition: TopicPartition) -> int:
-        buffer = self._buffers[partition]
-        return buffer[0].offset if buffer else self._consumer.position(partition)
+        position = self._consumer.position(partition)
+        if partition in self._inboxes:
+            return self._inboxes[partition].next_offset(position)
+        buffer = self._merger.buffers[partition]
+        return buffer.offsets[0] if buffer.size else position
 
 
-def _is_full(buffer: deque[Record]) -> bool:
+def _is_full(buffer: Records) -> bool:
+    if buffer.size <= LOOK_AHEAD:
+        return False
     return (
-        bool(buffer)
-        and len(buffer) * max(len(buffer[-1].value or b""), _MOST_BYTES // _MOST_BUFFERED)
-        >= _MOST_BYTES
+        buffer.size >= _MOST_BUFFERED or buffer.size * len(buffer.values[-1] or b"") >= _MOST_BYTES
     )

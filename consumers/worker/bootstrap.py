@@ -11,8 +11,8 @@ from ..kafka.interface import (
     TopicPartition,
 )
 from ..model_choice import ModelFactory, chosen
-from .chunks import CHECKPOINT, KeepAlive, to_chunks
-from .group_config import check_matches_group, new_config, origin_of
+from .chunks import CHECKPOINT, VERSION, KeepAlive, to_chunks
+from .group_config import check_matches_group, new_config, origin_of, upgraded
 from .migration import migrate
 from .model_log import Checkpoint
 from .replica import Replica
@@ -34,7 +34,7 @@ def join_group(
         # Workers that start together share this transactional id, so each new producer fences the
         # others, and only one first checkpoint can commit.
         with closing(cluster.producer(f"{name}-genesis", _BOOTSTRAP_SECONDS)) as producer:
-            committed = cluster.group_offsets(name, group.partitions())
+            committed = cluster.group_offsets(name, group.partitions(group.inputs))
             if not replica.restore():
                 positions = _first_positions(group, committed, origin)
                 messages = _first_messages(group, model, origin, positions, keep_alive)
@@ -43,6 +43,24 @@ def join_group(
                 producer.commit()
         replica.await_first_checkpoint()
     check_matches_group(group, replica, model, origin)
+    if replica.config.version < VERSION:
+        _upgrade(group, replica)
+
+
+def _upgrade(group: GroupTopics, replica: Replica) -> None:
+    """Write a checkpoint in this format, before joining the consumer group.
+
+    A worker reads the model log to its end after every rebalance, and stops at a newer format.
+    So no older worker commits anything once this one has partitions.
+    """
+    checkpoint = None
+    while checkpoint is None:
+        replica.catch_up()
+        replica.config = upgraded(replica.config, group)
+        checkpoint = replica.checkpoint()
+    with closing(group.cluster.producer()) as producer:
+        producer.send(to_chunks(replica.partition, CHECKPOINT, checkpoint.encode())[1])
+        producer.commit()
 
 
 def _first_positions(
@@ -55,7 +73,9 @@ def _first_positions(
             "empty: go on with --load from a saved model, or start a new group"
         )
     is_earliest = group.deployment.start == "earliest"
-    positions = group.cluster.offsets(group.partitions(), "start" if is_earliest else "stable")
+    positions = group.cluster.offsets(group.partitions(), "stable")
+    if is_earliest:
+        positions |= group.cluster.offsets(group.partitions(group.inputs), "start")
     return positions | {partition: offset for partition, (offset, _) in committed.items()}
 
 
@@ -66,13 +86,13 @@ def _first_messages(
     positions: dict[TopicPartition, int],
     keep_alive: KeepAlive,
 ) -> list[Message]:
-    changelog: list[Message] = []
+    waiting: list[Message] = []
     if (old := group.deployment.from_group) is not None:
-        model, carried, changelog = migrate(group, old, model, keep_alive)
+        model, carried, waiting = migrate(group, old, model, keep_alive)
         positions = {partition: carried.get(partition, at) for partition, at in positions.items()}
     # A group that only predicts needs some model for its checkpoints, and never uses it.
     model = chosen(model, None) if group.deployment.learn else NaiveBayes()
     config = new_config(group, model, origin)
     places = [(*partition, offset) for partition, offset in sorted(positions.items())]
     checkpoint = Checkpoint(0, config, places, 0, model.to_bytes())
-    return changelog + to_chunks((group.model_log, 0), CHECKPOINT, checkpoint.encode())[1]
+    return waiting + to_chunks((group.model_log, 0), CHECKPOINT, checkpoint.encode())[1]

@@ -1,4 +1,4 @@
-"""Entries of the model log and the changelog, cut into checksummed chunks that fit in a message."""
+"""Entries of a group's own topics, cut into checksummed chunks that fit in a message."""
 
 import os
 import struct
@@ -15,7 +15,7 @@ from ..kafka.interface import Consumer, Message, OutOfRangeError, RetriableError
 from ..records import Records
 
 VERSION = 2
-LESSON, CHECKPOINT, CHANGELOG_BLOCK = range(3)
+LESSON, CHECKPOINT, CHANGELOG_BLOCK, REPARTITION_BLOCK = range(4)
 CHUNK_BYTES = 500_000
 POLL_SECONDS, CHUNKS_A_POLL = 0.02, 500
 KeepAlive = Callable[[], object]
@@ -62,6 +62,10 @@ class Assembler:
     @property
     def is_within_lesson(self) -> bool:
         return any(entry.kind == LESSON for entry in self._open.values())
+
+    @property
+    def is_within_entry(self) -> bool:
+        return bool(self._open)
 
     def entries(self, records: Records) -> Iterator[LogEntry]:
         for at, (offset, value) in enumerate(zip(records.offsets, records.values, strict=True)):

@@ -28,6 +28,9 @@ class Deployment:
     checkpoint_dir: str | os.PathLike[str] | None = option(
         None, "DIR", "Also keep the last three checkpoints here."
     )
+    state_dir: str | os.PathLike[str] | None = option(
+        None, "DIR", "Where waiting events go once they outgrow memory.  [default: temporary]"
+    )
 
     def __post_init__(self) -> None:
         for name in ("predictions", "rejects"):
@@ -49,3 +52,7 @@ def model_log_of(group: str) -> str:
 
 def changelog_of(group: str) -> str:
     return f"{group}.waiting"
+
+
+def repartition_of(group: str) -> str:
+    return f"{group}.repartition"

@@ -5,12 +5,15 @@ import hashlib
 import logging
 from typing import Any
 
+import msgspec
+
 from streamnb import Model
 
 from ..declarations import declared
 from ..errors import StreamError
 from ..model_choice import ModelFactory, chosen
 from ..options import Options
+from .chunks import VERSION
 from .deployment import Deployment
 from .model_log import GroupConfig
 from .replica import Replica
@@ -18,6 +21,7 @@ from .topics import GroupTopics
 
 log = logging.getLogger("streamnb")
 _A_FILE = "a file with SHA-256 "
+_VERSION_1_MAX_WAITING = 1_000_000
 
 
 def settings_of(*holders: Deployment | Options) -> dict[str, Any]:
@@ -94,10 +98,24 @@ def origin_of(deployment: Deployment, model: Model | ModelFactory | None) -> str
 
 
 def new_config(group: GroupTopics, model: Model, origin: str | None) -> GroupConfig:
-    watched = [*group.inputs, *([group.changelog] if group.options.has_late_labels else [])]
-    ids = {name: group.topics[name].id for name in watched}
     settings = settings_of(group.deployment, group.options)
-    return GroupConfig(settings, ids, origin, file_format=_checksum(model.clone()))
+    return GroupConfig(settings, _topic_ids(group), origin, _checksum(model.clone()), VERSION)
+
+
+def upgraded(config: GroupConfig, group: GroupTopics) -> GroupConfig:
+    """Version 1 stored its default --max-waiting as if it had been given, and had fewer topics."""
+    if config.version == VERSION:
+        return config
+    options = dict(config.options)
+    if options.get("max_waiting") == _VERSION_1_MAX_WAITING != group.options.max_waiting:
+        del options["max_waiting"]
+    ids = _topic_ids(group) | config.topic_ids
+    return msgspec.structs.replace(config, options=options, topic_ids=ids, version=VERSION)
+
+
+def _topic_ids(group: GroupTopics) -> dict[str, str]:
+    watched = [*group.subscribed, *[group.changelog] * group.options.has_late_labels]
+    return {name: group.topics[name].id for name in watched}
 
 
 def _checksum(model: Model) -> str:
@@ -113,7 +131,7 @@ def _is_comparable(origin: str, config: GroupConfig, model: Model) -> bool:
 def check_matches_group(
     group: GroupTopics, replica: Replica, model: Model | ModelFactory | None, origin: str | None
 ) -> None:
-    config, name = replica.config, group.deployment.group
+    config, name = upgraded(replica.config, group), group.deployment.group
     ours, theirs = settings_of(group.deployment, group.options), stored_settings(config)
     # A group that began from a file or another group needn't repeat that model's parameters.
     if group.deployment.learn and (model is not None or config.origin is None):

@@ -31,7 +31,7 @@ _COUNTERS = {
     "unseen_events": ("unseen", "Predicted events that had a never-seen value."),
     "expired_events": ("expired", "Events whose label window closed with no label."),
     "expired_labels": ("unmatched_labels", "Labels that found no event."),
-    "evicted": ("evicted", "Waiting events and labels dropped for --max-waiting."),
+    "evicted": ("evicted", "Events that were not kept for their labels, because of --max-waiting."),
     "aborted_transactions": ("aborted", "Transactions that failed or had an unknown outcome."),
 }
 _GAUGES = {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import zstandard
 
-from streamnb.records import Rows, as_list
+from streamnb.records import Correction, Rows, as_list
 
 
 class OffsetRange(NamedTuple):
@@ -26,10 +26,14 @@ class Lesson(msgspec.Struct):
     weights: Sequence[float] | None
     rows: bytes
     """The labelled events' features, as a MessagePack list."""
+    corrections: dict[int, Correction] = {}
+    """By row: the earlier label that this one replaces."""
 
     @classmethod
     def of(cls, ranges: list[OffsetRange], rows: Rows) -> Self:
-        return cls(ranges, rows.labels.each(), rows.weights, as_list(rows.fields))
+        return cls(
+            ranges, rows.labels.each(), rows.weights, as_list(rows.fields), dict(rows.corrections)
+        )
 
     def encode(self) -> bytes:
         return zstandard.compress(msgspec.msgpack.encode(self), level=1)
@@ -48,6 +52,8 @@ class GroupConfig(msgspec.Struct):
     """What the model began as, if not empty: a file's checksum, or another group."""
     file_format: str | None = None
     """Differs between releases that save one model as different bytes, and so checksums."""
+    version: int = 1
+    """The format version of the workers that the group is set up for."""
 
 
 class Checkpoint(msgspec.Struct):

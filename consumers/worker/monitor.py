@@ -43,7 +43,7 @@ class Monitor:
     def committed(self, outcome: Outcome) -> None:
         log_rejects(outcome.rejects, self.counters["rejected"] - self._reported["rejected"])
         if outcome.counters["evicted"] and self.counters["evicted"] == self._reported["evicted"]:
-            log.warning("--max-waiting is cutting --label-window short: the oldest are evicted")
+            log.warning("--max-waiting is reached: only a sample of the events will be learnt")
         self.counters = (
             self.counters + outcome.counters + Counter(labelled=len(outcome.scored.labels))
         )
@@ -70,7 +70,7 @@ class Monitor:
             "model_conflicts": replica.conflicts,
             **{f"model_{name}": size for name, size in model.size._asdict().items()},
             **{f"model_evicted_{what}": count for what, count in self._evictions.items()},
-            **({"waiting": sum(partition.size for partition in waiting)} if waiting else {}),
+            **({"waiting": sum(buffer.state.waiting for buffer in waiting)} if waiting else {}),
         }
 
     def rolling(self) -> Scores:

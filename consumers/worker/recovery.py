@@ -10,8 +10,6 @@
 
 from enum import Enum, auto
 
-from ..kafka.interface import TopicPartition
-from .changelog import Changelogs
 from .monitor import Monitor
 from .replica import Replica
 
@@ -29,8 +27,8 @@ class State(Enum):
 
 
 class Recovery:
-    def __init__(self, replica: Replica, changelogs: Changelogs, monitor: Monitor) -> None:
-        self._replica, self._changelogs, self._monitor = replica, changelogs, monitor
+    def __init__(self, replica: Replica, monitor: Monitor) -> None:
+        self._replica, self._monitor = replica, monitor
         self._state, self._batch_changes_model = State.UNASSIGNED, False
 
     @property
@@ -51,16 +49,13 @@ class Recovery:
     def commit_started(self) -> None:
         self._move(State.PROCESSING, State.COMMITTING)
 
-    def committed(self, positions: dict[TopicPartition, int]) -> None:
+    def committed(self) -> None:
         self._move(State.COMMITTING, State.RUNNING)
-        self._changelogs.committed(positions)
 
     def ended(self) -> None:
-        """Discard whatever an unfinished batch changed. The next restore reads it from Kafka."""
-        if self._state in (State.PROCESSING, State.COMMITTING):
-            self._changelogs.discard()
-            if self._batch_changes_model:
-                self._replica.discard()
+        """Discard a model that an unfinished batch changed. Join buffers are always read again."""
+        if self._state in (State.PROCESSING, State.COMMITTING) and self._batch_changes_model:
+            self._replica.discard()
         if self._state is State.COMMITTING:
             self._monitor.counters["aborted"] += 1
         self._state, self._monitor.is_ready = State.UNASSIGNED, False

@@ -206,7 +206,12 @@ class Replica:
         faults: list[Fault] = []
         labels = Labels.of(lesson.labels)
         self.learner.learn(
-            lesson.rows, labels, lesson.weights, lambda _, why: faults.append(why), entry.version
+            lesson.rows,
+            labels,
+            lesson.weights,
+            lambda _, why: faults.append(why),
+            entry.version,
+            lesson.corrections,
         )
         self.conflicts += len(faults)
         if malformed := next((fault for fault in faults if fault.code == "malformed"), None):

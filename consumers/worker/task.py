@@ -8,13 +8,14 @@ from typing import Any
 from streamnb.records import Labels, Learner, Rows
 
 from ..errors import StreamError
-from ..kafka.interface import Assignment, GroupConsumer, Producer, TopicPartition
-from ..processing.joining import step_for
+from ..kafka.interface import Assignment, GroupConsumer, Message, Producer, TopicPartition
+from ..processing.joining import JoiningStep, step_for
 from ..processing.outcome import Outcome
 from ..records import Records
-from .batcher import Batcher, MergingBatcher
+from .batcher import Batcher, MergingBatcher, WallClock
 from .changelog import Changelogs
 from .chunks import LESSON, to_chunks
+from .join import Join
 from .model_log import Lesson, OffsetRange
 from .monitor import Monitor
 from .recovery import Recovery
@@ -26,6 +27,8 @@ log = logging.getLogger("streamnb")
 _FIRST_EVENTS, _MOST_EVENTS, _MOST_PROBABILITIES = 100, 20_000, 1_000_000
 _BATCH_SECONDS = 1.0
 _TRANSACTION_SECONDS, _MESSAGES_IN_THAT_TIME = 10, 100_000
+_MESSAGES_A_BLOCK = 100
+"""How many predictions take as long to send as one chunk of a block."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Context:
     learner: Callable[[], Learner]
     """Gives the model that predicts: the replica's, another group's, or a file's."""
     clock: Callable[[], float]
+    wall_clock: WallClock
 
 
 class Task:
@@ -49,6 +53,7 @@ class Task:
         self.numbers = sorted({number for _, number in assignment.partitions})
         self._producer: tuple[int, Producer] | None = None
         self._batch_size = _FIRST_EVENTS
+        self._join: Join | None = None
         context.recovery.assigned()
 
     def take_over(self, wait: Callable[[], None]) -> None:
@@ -63,16 +68,19 @@ class Task:
             group.verify()
             wait()
         context.replica.catch_up()
-        context.changelogs.open(self.numbers, context.replica.positions)
         self._step = step_for(context.learner().model, group.options)
-        self._step.waiting = context.changelogs.waiting()
         # With every partition, no other worker's lesson can come between this one's batches.
         self._learns_at_once = group.deployment.learn and set(partitions) >= set(group.partitions())
+        context.changelogs.restore([n for topic, n in partitions if topic == group.repartition])
         self._ends = group.cluster.offsets(partitions, "stable")
         self._batcher = self._open_batcher()
+        if isinstance(self._step, JoiningStep) and isinstance(self._batcher, MergingBatcher):
+            self._join = Join(group, context.changelogs, context.replica, self._step, self._batcher)
         context.recovery.restored()
 
     def next_batch(self) -> tuple[Records, list[OffsetRange]]:
+        if self._join is not None and (ranges := self._join.announcement()):
+            return Records.of([]), ranges
         classes = self._context.learner().model.size.classes
         return self._batcher.batch(min(self._batch_size, _MOST_PROBABILITIES // max(classes, 1)))
 
@@ -84,13 +92,16 @@ class Task:
         # 2. Predict, join labels and, with every partition, learn.
         context.recovery.batch_started(changes_model=self._learns_at_once)
         self._step.learner = context.learner()
-        outcome = self._step.process(records, learn=self._learns_at_once)
+        if self._join is None:
+            outcome, blocks = self._step.process(records, self._learns_at_once), list[Message]()
+        else:
+            outcome, blocks = self._join.process(records, ranges, self._learns_at_once)
         self._resize(records.size, context.clock() - started)
         rows = outcome.lesson() if context.group.deployment.learn else Rows([], Labels.of([]))
         name, lesson = to_chunks(replica.partition, LESSON, Lesson.of(ranges, rows).encode())
-        messages = self._messages(outcome) + context.changelogs.messages() + lesson
-        # 3. Write the predictions, rejects, changelog blocks and lesson.
-        producer = self._producer_for(len(messages))
+        messages = self._messages(outcome) + blocks + lesson
+        # 3. Write the predictions, rejects, repartition and changelog blocks, and lesson.
+        producer = self._producer_for(len(messages) + _MESSAGES_A_BLOCK * len(blocks))
         context.recovery.commit_started()
         producer.begin()
         producer.send(messages)
@@ -98,14 +109,20 @@ class Task:
         producer.send_offsets({offsets[:2]: offsets.stop for offsets in ranges}, self.assignment)
         # 5. Commit.
         producer.commit()
-        context.recovery.committed(self._batcher.positions)
+        context.recovery.committed()
         if self._learns_at_once:
             replica.learnt_already(name, ranges, outcome.counters["conflicts"])
         context.monitor.committed(outcome)
+        if self._join is not None:
+            self._join.committed()
 
     def is_at_end(self) -> bool:
         """Whether every record that was there when the task began has been processed."""
-        return not self._behind(self._ends)
+        return not self._behind(self._ends) and (self._join is None or self._join.is_at_end())
+
+    def trim(self) -> None:
+        if self._join is not None:
+            self._join.trim()
 
     def lag(self) -> int:
         return self._behind(
@@ -137,9 +154,10 @@ class Task:
         ends = group.cluster.offsets(partitions, "end")
         positions = {p: context.replica.positions.get(p, start) for p, start in starts.items()}
         reading = (context.consumer, self.assignment, positions, context.clock)
-        batcher = (
-            MergingBatcher(*reading, group) if group.options.has_late_labels else Batcher(*reading)
-        )
+        if group.options.has_late_labels:
+            batcher: Batcher = MergingBatcher(*reading, group, context.wall_clock)
+        else:
+            batcher = Batcher(*reading)
         for partition, offset in list(positions.items()):
             place = f"{partition[0]} partition {partition[1]}"
             if offset > ends[partition]:

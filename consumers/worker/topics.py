@@ -5,7 +5,7 @@ from contextlib import suppress
 from ..errors import StreamError
 from ..kafka.interface import Cluster, Topic, TopicPartition, existing_topics, partitions_of
 from ..options import Options
-from .deployment import Deployment, changelog_of, model_log_of
+from .deployment import Deployment, changelog_of, model_log_of, repartition_of
 
 _KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Predictions and rejects carry their event's timestamp, whatever it is.
@@ -21,23 +21,20 @@ class GroupTopics:
         self.inputs = [deployment.topic, *filter(None, [options.labels_topic])]
         self.topics = existing_topics(cluster, self.inputs)
         size = self.topics[deployment.topic].partitions
-        if (other := self.topics[self.inputs[-1]].partitions) != size:
-            raise StreamError(
-                f"topic {deployment.topic!r} has {size} partitions "
-                f"and {self.inputs[-1]!r} has {other}: "
-                "late labels need the same number, with both topics keyed by id"
-            )
-        self.model_log, self.changelog = (
-            model_log_of(deployment.group),
-            changelog_of(deployment.group),
-        )
+        self.model_log = model_log_of(deployment.group)
+        self.changelog = changelog_of(deployment.group)
+        self.repartition = repartition_of(deployment.group)
+        self.subscribed = [*self.inputs, *[self.repartition] * options.has_late_labels]
         for output in (deployment.predictions_topic, deployment.rejects_topic):
             self._ensure(output, size, _ANY_TIME | self._retention_of(deployment.topic))
         if deployment.follow is not None:
             self.topics |= existing_topics(cluster, [model_log_of(deployment.follow)])
         self._ensure_log(self.model_log, 1)
         if self.options.has_late_labels:
+            # An id's partition never changes, however many partitions the inputs get later.
+            size = self._ensure(self.changelog, size, _KEEP_EVERYTHING).partitions
             self._ensure_log(self.changelog, size)
+            self._ensure_log(self.repartition, size)
 
     def _retention_of(self, topic: str) -> dict[str, str]:
         """Outputs carry their events' timestamps, so need at least the events' retention."""
@@ -54,15 +51,7 @@ class GroupTopics:
         return self.topics[name]
 
     def _ensure_log(self, name: str, partitions: int) -> None:
-        if (size := self._ensure(name, partitions, _KEEP_EVERYTHING).partitions) != partitions:
-            raise StreamError(
-                f"topic {name!r} has {size} partitions where this group needs {partitions}"
-                + (
-                    ": partitions can't be added to a group with late labels"
-                    if name == self.changelog
-                    else ""
-                )
-            )
+        _check_size(name, self._ensure(name, partitions, _KEEP_EVERYTHING), partitions)
         config = self.cluster.topic_config(name)
         for setting, needed in _KEEP_EVERYTHING.items():
             if config.get(setting) != needed:
@@ -77,14 +66,8 @@ class GroupTopics:
         self.check_ids({name: topic.id for name, topic in now.items()})
         if missing := self.topics.keys() - now.keys():
             raise MissingTopicError(f"topic {min(missing)!r} has been deleted")
-        grown = [
-            name for name in self.inputs if now[name].partitions != self.topics[name].partitions
-        ]
-        if grown and self.options.has_late_labels:
-            raise StreamError(
-                f"partitions were added to topic {grown[0]!r}, so late labels can no longer find "
-                "their events: start a new group with --load from an export"
-            )
+        for name in {self.changelog, self.repartition} & now.keys():
+            _check_size(name, now[name], self.topics[name].partitions)
         self.topics = now
 
     def check_ids(self, ids: dict[str, str]) -> None:
@@ -95,12 +78,20 @@ class GroupTopics:
                     "nothing: start a new group, with --load from an export to keep the model"
                 )
 
-    def partitions(self) -> list[TopicPartition]:
+    def partitions(self, names: list[str] | None = None) -> list[TopicPartition]:
+        """Of the topics with these `names`, or of all that the group's members share out."""
         return [
             partition
-            for name in self.inputs
+            for name in names or self.subscribed
             for partition in partitions_of(name, self.topics[name])
         ]
+
+
+def _check_size(name: str, topic: Topic, partitions: int) -> None:
+    if topic.partitions != partitions:
+        raise StreamError(
+            f"topic {name!r} has {topic.partitions} partitions where this group needs {partitions}"
+        )
 
 
 class MissingTopicError(StreamError):

@@ -14,11 +14,13 @@ from streamnb.records import Learner
 
 from ..errors import StreamError, UsageError
 from ..evaluation.unknown_fields import UnknownFieldWatch
+from ..formats.state_file import DamagedStateError
 from ..kafka.connection import Connection
 from ..kafka.interface import Cluster, OutOfRangeError, RetriableError
 from ..model_choice import ModelFactory, chosen
 from ..options import Options
 from ..processing.joining import check_joining, step_for
+from .batcher import WallClock
 from .bootstrap import join_group
 from .changelog import Changelogs
 from .checkpoints import Checkpointer
@@ -32,7 +34,7 @@ from .topics import GroupTopics, MissingTopicError
 
 T = TypeVar("T")
 log = logging.getLogger("streamnb")
-RETRY_TIMEOUTS = {RetriableError: 600.0, MissingTopicError: 10.0}
+RETRY_TIMEOUTS = {RetriableError: 600.0, MissingTopicError: 10.0, DamagedStateError: 10.0}
 """How many seconds a worker goes on retrying after each kind of error, with no success."""
 HOUSEKEEPING_EVERY = 2.0
 _GRACE = 3.0
@@ -65,6 +67,7 @@ class Worker:
         _check_call(deployment, model if isinstance(model, Model) else None, options)
         self._connection, self._deployment, self._initial_model = connection, deployment, model
         self._options, self._now, self._sleep = options, clock.monotonic, clock.sleep
+        self._wall_clock = WallClock(clock.time)
         self.monitor = Monitor(self._now, options.positive)
         self._task: Task | None = None
 
@@ -113,13 +116,12 @@ class Worker:
         step = step_for(learner().model, options)  # raises if the model and options clash
         self._unknown_fields = UnknownFieldWatch(options, learner().model, step.reader.peek)
         self._checkpointer = Checkpointer(cluster, replica, deployment, self._now)
-        consumer = self._retry(lambda: cluster.group_consumer(deployment.group, group.inputs))
+        consumer = self._retry(lambda: cluster.group_consumer(deployment.group, group.subscribed))
         resources.enter_context(closing(consumer))
-        changelogs = Changelogs(cluster, group.changelog, group.inputs, options, self._wait)
-        recovery = Recovery(replica, changelogs, self.monitor)
-        return Context(
-            group, consumer, replica, changelogs, self.monitor, recovery, learner, self._now
-        )
+        changelogs = resources.enter_context(closing(Changelogs(group, self._wait)))
+        recovery = Recovery(replica, self.monitor)
+        parts = group, consumer, replica, changelogs, self.monitor, recovery
+        return Context(*parts, learner, self._now, self._wall_clock)
 
     def _iterate(self) -> None:
         task = self._task
@@ -165,8 +167,8 @@ class Worker:
     def _housekeeping(self, task: Task) -> None:
         context, self._housekeeping_at = self._context, self._now()
         context.group.verify()
-        context.changelogs.trim()
-        waiting = list(context.changelogs.waiting().values())
+        task.trim()
+        waiting = list(context.changelogs.buffers().values())
         self.monitor.measure(self.model, context.replica, task.lag(), waiting)
         self.monitor.diagnostics.watch(self.model)
         self.monitor.report()
@@ -186,7 +188,7 @@ class Worker:
         self.monitor.last_beat = self._now()
         try:
             action()
-        except (RetriableError, MissingTopicError) as error:
+        except (RetriableError, MissingTopicError, DamagedStateError) as error:
             if type(error) not in self._failing_since:
                 self._failing_since[type(error)] = self._now()
                 log.warning("%s; retrying", error)

@@ -10,9 +10,11 @@ import zstandard
 from streamnb import AdaptiveNB, NaiveBayes
 from streamnb.records import as_list, loads, pack
 from streamnb_consumers import Options, StreamError
+from streamnb_consumers.formats.state_file import StateFile
 from streamnb_consumers.worker import chunks
 from streamnb_consumers.worker.changelog import Changelog
 from streamnb_consumers.worker.model_log import Checkpoint, GroupConfig, Lesson, OffsetRange
+from streamnb_consumers.worker.repartition import in_transit
 from streamnb_consumers.worker.replica import Replica
 from tests.simulation.memory_kafka import Client, Kafka
 from tests.simulation.schedule import Bystander
@@ -88,7 +90,13 @@ def test_an_entry_that_cannot_be_decoded_is_named(kind, data, what):
 def test_a_changelog_block_that_cannot_be_decoded_is_named():
     cluster = cluster_with((chunks.CHANGELOG_BLOCK, zstandard.compress(pack([1]))))
     with pytest.raises(StreamError, match=r"^log partition 0, offset 0: this changelog block"):
-        Changelog(cluster, "log", 0, Options(), lambda: None)
+        Changelog(cluster, ("log", 0), Options(), StateFile()).restore(lambda: None)
+
+
+def test_a_repartition_block_that_cannot_be_decoded_is_named():
+    cluster = cluster_with((chunks.REPARTITION_BLOCK, zstandard.compress(pack([1]))))
+    with pytest.raises(StreamError, match=r"^log partition 0, offset 0: this repartition block"):
+        list(in_transit(cluster, ("log", 0), 0, lambda: None))
 
 
 def spliced(data, rng):

@@ -8,6 +8,7 @@ import pytest
 from streamnb import load
 from streamnb_consumers import Options, replay
 from streamnb_consumers.formats.recordings import from_kcat
+from streamnb_consumers.formats.state_file import StateFile
 from streamnb_consumers.worker.changelog import Changelog
 from streamnb_consumers.worker.replica import current_model
 from tests.simulation.memory_kafka import Client, Kafka
@@ -38,7 +39,8 @@ def test_the_model_log_the_changelog_and_the_recording_agree(folder):
     summary = replay(folder / "events.jsonl", replayed := model.clone())
     assert (model.n_learnt, summary["events"], summary["rejected"]) == (30, 40, 1)
     assert_same_counts(model, replayed)
-    waiting = Changelog(cluster, "group.waiting", 0, Options(), int).waiting.everything().entries
-    assert [entry.id for entry in waiting if entry.fields] == [
-        f"e{index}" for index in range(30, 40)
-    ]
+    changelog = Changelog(cluster, ("group.waiting", 0), Options(), StateFile())
+    changelog.restore(keep_alive=int)
+    entries = [*changelog.unrouted, *changelog.buffer.store.close_all()]
+    waiting = [entry.id for entry in entries if entry.learnt is None]
+    assert waiting == [f"e{index}" for index in range(30, 40)]

@@ -1,6 +1,7 @@
 import json
 import math
-from collections import Counter
+import random
+import resource
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import NaiveBayes, load
-from streamnb_consumers import LogFormat, Options, UsageError, replay
+from streamnb_consumers import LogFormat, Options, StreamError, UsageError, replay
 from streamnb_consumers.evaluation.scores import Scores
-from streamnb_consumers.processing import joining
-from streamnb_consumers.processing.join_buffer import JoinBuffer
+from streamnb_consumers.formats import ordering
+from streamnb_consumers.formats.state_file import StateFile
+from streamnb_consumers.processing import entry_store, join_buffer, joining
+from streamnb_consumers.processing.stream_time import WITNESSES
+from streamnb_consumers.worker.changelog import Changelog
+from tests.simulation.memory_kafka import Client, Kafka
+from tests.simulation.schedule import START, Bystander
 from tests.support.commands import predictions_of, streamnb, write_lines
+from tests.support.late_labels import CASES
 from tests.support.models import assert_same_counts
 from tests.support.streams import as_records, events
 
@@ -23,6 +30,11 @@ def event(name, second, **more):
 
 def label(name, second, value):
     return "labels", second, {"id": name, "label": value}
+
+
+def time_passes(second):
+    """Enough records to move stream time. They have no ids, so don't wait."""
+    return [("events", second, {})] * WITNESSES
 
 
 def records_of(script):
@@ -42,7 +54,7 @@ def join(*script, **options):
     outcome = step.process(records_of(script))
     counts = step.learner.model.feature_counts.get("v", {})
     return (
-        {value[3:]: dict(by_class) for value, by_class in counts.items()},
+        {value[3:]: {c: n for c, n in by_class.items() if n} for value, by_class in counts.items()},
         [r.reason for r in outcome.rejects],
         outcome.counters,
     )
@@ -60,12 +72,23 @@ def test_a_label_teaches_its_events_features_whichever_comes_first():
     assert (learnt, reasons) == ({"a": {"x": 1}, "b": {"y": 1}, "7": {"1": 1}}, [])
 
 
-def test_a_repeated_label_or_event_is_learnt_once_and_a_contradiction_is_rejected():
-    learnt, reasons, counters = join(
-        event("a", 0), label("a", 1, "x"), event("a", 2), label("a", 2, "x"), label("a", 3, "y")
-    )
+def test_a_repeated_label_or_event_is_learnt_once():
+    learnt, _, counters = join(event("a", 0), label("a", 1, "x"), event("a", 2), label("a", 2, "x"))
     assert (learnt, counters["repeated_labels"], counters["predicted"]) == ({"a": {"x": 1}}, 1, 2)
-    assert reasons == ["label 'y' contradicts 'x', which id 'a' has"]
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_correction_replaces_the_label_wherever_the_event_comes(place):
+    script = [label("a", 1, "x"), label("a", 2, "y")]
+    script.insert(place, event("a", 1))
+    outcome = step_for().process(records_of(script))
+    assert (len(outcome.scored.labels), *join(*script)[:2]) == (1, {"a": {"y": 1}}, [])
+
+
+def test_between_partitions_the_later_label_wins_whichever_is_read_first():
+    records = records_of([event("a", 0), label("a", 2, "y"), label("a", 1, "x")])
+    (step := step_for()).process(records._replace(partitions=[0, 0, 1]))
+    assert step.learner.model.class_counts == {"y": 1}
 
 
 def test_an_inline_label_is_learnt_once_too():
@@ -77,7 +100,8 @@ def test_an_inline_label_is_learnt_once_too():
 
 def test_what_outlives_the_window_is_counted_or_rejected():
     learnt, reasons, counters = join(
-        event("a", 0), event("b", 1), label("a", 11, "x"), label("b", 11, "x"), event("c", 30)
+        *(event("a", 0), event("b", 1), *time_passes(11)),
+        *(label("a", 11, "x"), label("b", 11, "x"), *time_passes(30)),
     )
     assert (learnt, counters["expired"]) == ({"b": {"x": 1}}, 1)
     assert reasons == ["the label found no event with id 'a' within --label-window"]
@@ -97,20 +121,65 @@ def test_a_label_needs_an_id_and_a_class_and_never_joins_by_key():
 def test_at_the_windows_end_the_last_label_counts():
     script = [event("a", 0), event("b", 0), label("a", 1, "x"), label("a", 2, "y")]
     assert join(*script, learn_at="window-end")[0] == {}
-    assert join(*script, event("c", 11), learn_at="window-end")[:2] == ({"a": {"y": 1}}, [])
-    assert join(*script, event("c", 11), default_label="ok")[0] == {"a": {"y": 1}, "b": {"ok": 1}}
+    assert join(*script, *time_passes(11), learn_at="window-end")[:2] == ({"a": {"y": 1}}, [])
+    assert join(*script, *time_passes(11), default_label="ok")[0] == {"a": {"y": 1}, "b": {"ok": 1}}
 
 
-def test_an_event_evicted_for_size_gets_no_default_label():
-    learnt, _, counters = join(
-        *(event(name, 0) for name in "abc"), event("d", 11), default_label="ok", max_waiting=2
+def test_an_event_over_the_cap_is_not_learnt_with_a_label_or_without():
+    script = [label("c", 0, "x"), *(event(name, 0) for name in "abcde"), label("d", 1, "x")]
+    learnt, reasons, counters = join(*script, *time_passes(12), default_label="ok", max_waiting=2)
+    assert (learnt, reasons, counters["evicted"]) == ({"a": {"ok": 1}, "b": {"ok": 1}}, [], 3)
+
+
+def test_a_few_records_close_no_window_and_old_ones_do_not_stop_the_clock():
+    script = [event("a", 0), *time_passes(3600)[1:], label("a", 1, "x")]
+    assert join(*script, default_label="ok")[2]["unmatched_labels"] == 0
+    mixed = [record for now in time_passes(20) for record in (now, *time_passes(0)[:2])]
+    assert join(event("a", 0), *mixed, default_label="ok")[0] == {"a": {"ok": 1}}
+
+
+def recording_of(case):
+    lines = (
+        {"topic": topic, "partition": number, "offset": at, "ts": time, "payload": value.decode()}
+        for at, (topic, number, time, value) in enumerate(case.records())
     )
-    assert (learnt, counters["evicted"]) == ({"b": {"ok": 1}, "c": {"ok": 1}}, 1)
+    return write_lines("both.jsonl", sorted(lines, key=lambda line: line["topic"]))
 
 
-def test_finished_ids_do_not_crowd_out_waiting_ones():
-    pairs = [record for name in "bcdef" for record in (event(name, 0), label(name, 0, "x"))]
-    assert "a" in join(event("a", 0), *pairs, label("a", 1, "x"), max_waiting=2)[0]
+@pytest.mark.parametrize("case", CASES)
+def test_ordinary_troubles_give_the_true_counts(here, monkeypatch, caplog, case):
+    monkeypatch.setattr(entry_store, "MEMORY_BUDGET", 100_000)
+    case, model = case(6000, START), NaiveBayes()
+    summary = replay(recording_of(case), model, case.options)
+    case.check(model, summary["rejected"])
+    assert case.warning is None or case.warning in caplog.text + str(summary)
+
+
+def test_a_leap_in_time_closes_every_window_a_few_at_once(here, monkeypatch):
+    monkeypatch.setattr(join_buffer, "MOST_CLOSED", 50)
+    case, model = CASES[0](1000, START), NaiveBayes()
+    case.check(model, replay(recording_of(case), model, case.options)["rejected"])
+
+
+def test_a_full_disk_is_a_clear_error(here):
+    entries = [join_buffer.Entry(str(name), 0, b"x" * 1000) for name in range(1000)]
+    file, limits = StateFile(here / "state.sqlite"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(StreamError, match=r"state\.sqlite: .*--state-dir must .* with room"):
+            file.write(entries, entry_store.BEFORE_ALL, b"")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_state_file_that_is_damaged_or_in_use_is_done_without(here, caplog):
+    (path := here / "state.sqlite").write_bytes(b"junk" * 2000)
+    first = StateFile(path)
+    first.write([join_buffer.Entry("a", 0)], entry_store.BEFORE_ALL, b"first")
+    assert (StateFile(path).note, first.note) == (b"", b"first")
+    first.close()
+    assert [entry.id for entry in StateFile(path).find(["a", "b"])] == ["a"]
+    assert "is damaged" in caplog.text and "another worker has" in caplog.text
 
 
 def test_accuracy_is_scored_on_the_prediction_that_was_emitted():
@@ -147,29 +216,44 @@ scripts = st.lists(
     st.builds(event, st.integers(0, 5), st.integers(0, 30), m=mixed, n=mixed, label=inline)
     | st.builds(label, st.integers(0, 5), st.integers(0, 30), st.sampled_from("xy")),
     min_size=1,
-    max_size=30,
+    max_size=40,
 )
 
 
 @settings(max_examples=150)
 @given(
-    scripts, st.integers(1, 5), st.sampled_from([{}, {"default_label": "x"}, {"max_waiting": 2}])
+    scripts,
+    st.lists(st.sampled_from(["go on", "spill", "restore", "lose the file"]), min_size=1),
+    st.integers(1, 5),
+    st.sampled_from([{}, {"default_label": "x"}, {"max_waiting": 2}]),
 )
-def test_batches_and_restores_from_the_journal_change_nothing(script, size, options):
-    records, whole, parts, changelog = (
-        records_of(script),
-        step_for(**options),
-        step_for(**options),
-        [],
-    )
-    expected, outcomes = whole.process(records), []
-    for start in range(0, len(script), size):
-        parts.waiting[0] = JoinBuffer(parts.options, changelog)
-        parts.waiting[0].track_changes()
+def test_batches_spills_and_restores_change_nothing(script, between, size, options):
+    script = [one for record in script for one in (record, *time_passes(record[1] - 5)[:2])]
+    records, whole, parts = records_of(script), step_for(**options), step_for(**options)
+    expected, outcomes, kafka = whole.process(records), [], Kafka()
+    kafka.create("waiting", 1)
+    file = StateFile()
+    changelog = Changelog(Client(kafka, Bystander()), ("waiting", 0), parts.options, file)
+    changelog.restore(int)
+    for turn, start in enumerate(range(0, len(script), size)):
+        parts.buffers[0], action = changelog.buffer, between[turn % len(between)]
         outcomes.append(parts.process(records.between(start, start + size)))
-        changelog.append(parts.waiting[0].changes())
+        end = changelog.offset("end")
+        for message in changelog.messages(always=action == "spill"):
+            kafka.append(message)
+        changelog.trim()
+        if action == "spill":
+            changelog.spill(end)
+        if action == "lose the file":
+            file.clear()
+        if action in ("restore", "lose the file"):
+            changelog.restore(int)
     assert [p for outcome in outcomes for p in outcome.predictions()] == [*expected.predictions()]
-    assert Counter(r for outcome in outcomes for r in outcome.rejects) == Counter(expected.rejects)
+    rejects = [reject for outcome in outcomes for reject in outcome.rejects]
+    assert {(r.record[:6], r.fault) for r in rejects} == {
+        (r.record[:6], r.fault) for r in expected.rejects
+    }
+    assert len(rejects) == len(expected.rejects)
     assert parts.learner.model.to_bytes() == whole.learner.model.to_bytes()
 
 
@@ -246,6 +330,30 @@ def test_replay_joins_tables_and_recordings_alike(here):
     assert "--time" in streamnb("replay", "events.csv", "--labels", "labels.jsonl").err
 
 
+def test_each_log_may_have_its_own_field_of_times(here):
+    write_lines("events.jsonl", [{"id": 1, "v": "x", "paid": 10}])
+    write_lines("labels.jsonl", [{"id": 1, "label": "y", "paid": "long ago", "reported": 20}])
+    flags = ["--labels", "labels.jsonl", "--time", "paid", "--time", "reported", "--json"]
+    summary = streamnb("replay", "events.jsonl", *flags).json()
+    assert (summary["labelled"], summary["features"]) == (1, {"v": "categorical"})
+    assert "at most the labels'" in streamnb("replay", "events.jsonl", *flags, "--time", "x").err
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_logs_are_merged_as_a_stable_sort_would_with_events_first(monkeypatch, seed):
+    monkeypatch.setattr(ordering, "_BLOCK", 16)
+    monkeypatch.setattr(ordering, "_SORTED_AT_ONCE", 300)
+    rng, blocks = random.Random(seed), []
+    for topic in rng.choices(["events", "labels"], k=20):
+        times = [rng.randrange(40) for _ in range(100)]
+        values = [{"block": len(blocks), "at": at} for at in range(100)]
+        blocks.append(as_records(values, [topic] * 100, times)._replace(partitions=[None] * 100))
+    merged = ordering.by_time(blocks, Options(labels_topic="labels"), (), json.loads)
+    records = [record for block in blocks for record in block.each()]
+    expected = sorted(records, key=lambda record: (record.timestamp, record.topic))
+    assert [record for block in merged for record in block.each()] == expected
+
+
 def test_the_field_of_times_may_be_nested(here):
     write_lines("events.jsonl", [{"id": 1, "v": "x", "meta": {"at": 10}}])
     write_lines("labels.jsonl", [{"id": 1, "label": "y", "meta": {"at": 20}}])
@@ -273,7 +381,7 @@ def test_a_labels_topic_that_the_recording_lacks_is_named(here):
 
 
 def test_python_callers_may_give_labels_that_are_not_text():
-    assert join(event("a", 0), event("b", 11), default_label=0)[0] == {"a": {"0": 1}}
+    assert join(event("a", 0), *time_passes(11), default_label=0)[0] == {"a": {"0": 1}}
     assert Options(positive=True).positive == "true"
     with pytest.raises(UsageError, match="--delay can't be negative"):
         joining.step_for(NaiveBayes(), Options(), delay=-1)

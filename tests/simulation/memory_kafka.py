@@ -52,6 +52,12 @@ class Kafka:
             self.topics[name], self.configs[name] = Topic(name, partitions), dict(config)
             self.logs |= {(name, number): Log() for number in range(partitions)}
 
+    def add_partition(self, name):
+        topic = self.topics[name]
+        self.logs[name, topic.partitions] = Log()
+        self.topics[name] = topic._replace(partitions=topic.partitions + 1)
+        self.generation += 1
+
     def append(self, message, transaction=None):
         topic, value, key, headers, number, timestamp = Message(*message)
         slots = self.logs[topic, number].slots
@@ -130,6 +136,9 @@ class Client:
             if p in partitions
         }
 
+    def has_members(self, group):
+        return bool(self.kafka.members)
+
     def consumer(self, partitions):
         return Consumer(self.kafka, self.process)
 
@@ -199,15 +208,14 @@ class GroupConsumer(Consumer):
             kafka.members.append(self)
             kafka.generation += 1
         if self.assignment is None or self.assignment.generation != kafka.generation:
-            size = kafka.topics[self.subscribed[0]].partitions
-            numbers = [
-                n
-                for n in range(size)
-                if kafka.members[(n + kafka.generation) % len(kafka.members)] is self
-            ]
-            self.assignment = Assignment(
-                [(topic, n) for topic in self.subscribed for n in numbers], kafka.generation
-            )
+            # As Kafka's range assignor does, with the members in a new order each time.
+            rank = (kafka.members.index(self) + kafka.generation) % len(kafka.members)
+            partitions = []
+            for topic in self.subscribed:
+                share, extra = divmod(kafka.topics[topic].partitions, len(kafka.members))
+                first = rank * share + min(rank, extra)
+                partitions += [(topic, first + n) for n in range(share + (rank < extra))]
+            self.assignment = Assignment(partitions, kafka.generation)
             self.positions = dict.fromkeys(self.assignment.partitions, 0)
             self.pause(self.positions)
 

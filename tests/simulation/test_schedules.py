@@ -1,10 +1,12 @@
 import pytest
 
 from streamnb_consumers import StreamError
-from streamnb_consumers.worker.changelog import Changelogs
+from streamnb_consumers.processing.stream_time import StreamTime
+from streamnb_consumers.worker.changelog import Changelog
 from streamnb_consumers.worker.replica import Replica
 from tests.simulation import memory_kafka
 from tests.simulation.schedule import COMMIT_STEPS, simulate
+from tests.support.late_labels import CASES
 
 
 @pytest.mark.parametrize("first", range(0, 1000, 200))
@@ -19,6 +21,11 @@ def test_the_promises_hold_in_every_schedule(first):
     assert faults >= {
         (fault, step) for fault in ("crash", "freeze", "lost reply") for step in COMMIT_STEPS
     }
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_late_labels_give_the_true_counts_whatever_the_faults(case):
+    assert sum(len(simulate(seed, case)) for seed in range(4)) > 4
 
 
 def test_a_seed_gives_the_same_schedule():
@@ -53,9 +60,20 @@ def test_it_catches_zombies_that_are_not_fenced(monkeypatch):
     assert_caught("one prediction an event|one reject|has a gap")
 
 
-@pytest.mark.parametrize("part", [Replica, Changelogs])
-def test_it_catches_a_worker_that_keeps_an_uncommitted_batch(monkeypatch, part):
-    monkeypatch.setattr(part, "discard", lambda _: None)
-    with pytest.raises((AssertionError, StreamError)):
-        for seed in range(200):
-            simulate(seed)
+def test_it_catches_a_worker_that_keeps_an_uncommitted_model(monkeypatch):
+    monkeypatch.setattr(Replica, "discard", lambda _: None)
+    assert_caught(None)
+
+
+def test_it_catches_a_worker_that_keeps_an_uncommitted_join_buffer(monkeypatch):
+    def restore_once(changelog, *arguments, restore=Changelog.restore, **keywords):
+        if changelog.buffer.store.changed is None:
+            restore(changelog, *arguments, **keywords)
+
+    monkeypatch.setattr(Changelog, "restore", restore_once)
+    assert_caught(None)
+
+
+def test_it_catches_windows_that_close_on_labels_in_transit(monkeypatch):
+    monkeypatch.setattr(StreamTime, "catch_up", lambda time, _: setattr(time, "now", time.reached))
+    assert_caught(None)

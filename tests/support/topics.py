@@ -32,14 +32,14 @@ def create(address, topic, partitions=1, **configs):
     return topic
 
 
-def send(address, topic, values, **options):
+def send(address, topic, values, key_of=str, **options):
     """A dictionary goes as JSON, keyed by its id."""
     with closing(
         KafkaProducer(bootstrap_servers=address, linger_ms=20, max_request_size=4 << 20)
     ) as producer:
         sent = [
             producer.send(
-                topic, json.dumps(value).encode(), str(value.get("id")).encode(), **options
+                topic, json.dumps(value).encode(), key_of(value.get("id")).encode(), **options
             )
             if isinstance(value, dict)
             else producer.send(topic, value, b"key", **options)

@@ -1,6 +1,7 @@
 """Three workers on six partitions of a real broker, while things go wrong. `make chaos` runs it.
 
-One group joins late labels. Another has its labels inline, and so can be given more partitions.
+One group has its labels inline. Another joins late labels, from a topic with other keys and
+another number of partitions, in so little memory that the waiting events spill to disk.
 """
 
 import argparse
@@ -9,21 +10,30 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 from streamnb import load
 from tests.support import topics
 from tests.support.broker import Broker
-from tests.support.commands import spawn, succeed
+from tests.support.commands import succeed
 from tests.support.models import assert_same_counts
 from tests.support.site import Site
 from tests.support.streams import events
 
 FAULTS = ["SIGKILL", "SIGSTOP", "broker restart", "add a worker", "remove a worker"]
+FAULTS += ["add partitions"]
+LATE_FAULTS = ["delete a state folder"]
+IN_LITTLE_MEMORY = """
+from streamnb_consumers.processing import entry_store
+entry_store.MEMORY_BUDGET = 1 << 20
+import streamnb_consumers.__main__
+"""
 
 
 def await_exit(worker):
@@ -40,23 +50,27 @@ class Storm:
     def __init__(self, broker, clients, late, seed):
         self.broker, self.clients, self.random = broker, clients, random.Random(seed)
         self.site, self.workers, self.held = Site(broker.address).create(6), [], []
-        self.labels = topics.create(broker.address, topics.unique("labels"), 6) if late else None
+        self.labels = topics.create(broker.address, topics.unique("labels"), 4) if late else None
         # Only naive's counts don't depend on the order in which partitions are learnt.
         self.options = ["--model", "naive", *(["--labels-topic", self.labels] if late else [])]
-        self.sent = Counter()
+        self.sent, self.folders = Counter(), {}
 
     def add_worker(self):
         command = self.site.worker_command(
             *self.options, "--checkpoint-every", "5s", "--client", self.random.choice(self.clients)
         )
+        # A new worker finds the folder that an earlier one left.
+        taken = {self.folders[worker] for worker in self.workers}
+        folder = next(name for n in count() if (name := f"state-{n}") not in taken)
+        python = [sys.executable, "-X", "faulthandler", "-c", IN_LITTLE_MEMORY]
         with open("workers.log", "ab") as log:
-            self.workers.append(
-                spawn(*command, stderr=log, env=os.environ | {"PYTHONFAULTHANDLER": "1"})
-            )
-        self.site.processes.append(self.workers[-1])
+            worker = subprocess.Popen([*python, *command, "--state-dir", folder], stderr=log)
+        self.folders[worker] = folder
+        self.workers.append(worker)
+        self.site.processes.append(worker)
 
     def feed(self, size):
-        """One record in 500 is bad. Some labels come early, half come a round late, some twice."""
+        """One record in 500 is bad. Some labels come early, half a round late, and some twice."""
         stream = list(events(size, self.random.random(), first=self.sent["events"]))
         labels = (
             [{"id": event["id"], "label": event.pop("label")} for event in stream]
@@ -64,7 +78,8 @@ class Storm:
             else []
         )
         bad = [b"{broken"] * (size // 500)
-        self.send_labels(self.held + labels[: size // 10])
+        mistakes = [label | {"label": "mistake"} for label in labels[::100]]
+        self.send_labels(self.held + mistakes + labels[: size // 10])
         self.site.send(stream + bad)
         self.send_labels(labels[size // 20 : size // 2])
         self.held = labels[size // 2 :]
@@ -72,7 +87,7 @@ class Storm:
 
     def send_labels(self, labels):
         if labels:
-            topics.send(self.broker.address, self.labels, labels)
+            topics.send(self.broker.address, self.labels, labels, key_of=lambda id_: id_[::-1])
 
     def inflict(self, fault):
         victim = self.random.choice(self.workers)
@@ -83,10 +98,11 @@ class Storm:
         elif fault == "broker restart":
             self.broker.restart()
         elif fault == "add partitions":
+            topic = self.random.choice([self.site.topic, self.labels or self.site.topic])
             with topics.admin(self.broker.address) as admin:
-                admin.create_partitions(
-                    {self.site.topic: len(topics.ends(self.broker.address, self.site.topic)) + 1}
-                )
+                admin.create_partitions({topic: len(topics.ends(self.broker.address, topic)) + 1})
+        elif fault == "delete a state folder":  # under a worker that goes on running
+            shutil.rmtree(self.folders[victim], ignore_errors=True)
         elif fault == "add a worker" and len(self.workers) < 4:
             self.add_worker()
         else:
@@ -104,7 +120,7 @@ class Storm:
     just_restarted = False
 
     def run(self, size, faults):
-        kinds = FAULTS + ["add partitions"] * (not self.labels)
+        kinds = FAULTS + LATE_FAULTS * bool(self.labels)
         plan = [kinds[index % len(kinds)] for index in range(faults)]
         self.random.shuffle(plan)
         for _ in range(3):
@@ -149,6 +165,7 @@ class Storm:
         model = site.model()
         assert model.n_learnt == self.sent["events"], "each label is learnt once"
         assert_same_counts(model, load("replayed.snb"))
+        assert not model.class_counts.get("mistake"), "each correction replaces its label"
         print(
             f"{len(predicted):,} predictions, {self.sent['bad']:,} rejects "
             f"and {model.n_learnt:,} labels learnt, as in replay"
@@ -161,7 +178,7 @@ def chaos(size, faults, clients, seed=0):
         for late, share in ((True, 0.6), (False, 0.4)):
             storm = Storm(broker, clients, late, seed)
             with closing(storm.site):
-                storm.run(round(size * share), max(round(faults * share), 5 if late else 6))
+                storm.run(round(size * share), max(round(faults * share), 7 if late else 6))
                 storm.check()
 
 

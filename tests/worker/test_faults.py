@@ -258,7 +258,12 @@ def test_outputs_are_kept_as_long_as_their_events(site, cluster):
 
 
 @pytest.mark.parametrize(
-    ("lost", "message"), [("model-log", "has run before"), ("waiting", "created again")]
+    ("lost", "message"),
+    [
+        ("model-log", "has run before"),
+        ("waiting", "created again"),
+        ("repartition", "created again"),
+    ],
 )
 def test_a_deleted_log_is_never_quietly_started_afresh(site, lost, message):
     late = ["--labels-topic", topics.create(site.address, topics.unique("labels"))]

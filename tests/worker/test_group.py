@@ -117,7 +117,7 @@ def test_a_group_from_before_an_option_existed_has_its_default(site, monkeypatch
     site.send(events(10)).drain("--model", "naive")
     site.drain("--follow", site.group, group=f"{site.group}-follower")
     assert len(site.predictions()) == len(site.predictions(f"{site.group}-follower")) == 10
-    assert "max-waiting is 5 here and 1000000 there" in site.refusal("--max-waiting", 5)
+    assert "max-waiting is 5 here and None there" in site.refusal("--max-waiting", 5)
     assert "limit depth is 5 here and 16 there" in site.refusal("--limit", "depth=5")
 
 
@@ -157,6 +157,7 @@ def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
         *labels[2000:2500],
         labels[2000],
         labels[2001] | {"label": "other"},
+        labels[2001],
         {"id": "nobody", "label": "ok"},
     ]
     topics.send(site.address, labels_topic, more, timestamp_ms=start + 92_000)
@@ -167,33 +168,7 @@ def test_late_labels_survive_a_crash_and_a_backlog_on_either_topic(site):
         *options
     )
     codes = sorted(dict(reject.headers)["streamnb.code"] for reject in site.rejects())
-    assert (len(site.predictions()), codes) == (3009, [b"contradicting_label", b"unmatched_label"])
-
-
-def test_says_when_size_cuts_the_window_short(site):
-    labels_topic = topics.create(site.address, topics.unique("labels"))
-    errors = (
-        site.create()
-        .send(split(events(30))[0])
-        .drain("--labels-topic", labels_topic, "--max-waiting", 10)
-        .err
-    )
-    assert "cutting --label-window short" in errors
-    assert "20 evicted" in errors
-
-
-def test_late_labels_need_equal_partitions_and_no_new_ones(site):
-    labels_topic = topics.create(site.address, topics.unique("labels"), 3)
-    site.create(2)
-    assert "has 2 partitions and" in site.refusal("--labels-topic", labels_topic)
-    with topics.admin(site.address) as admin:
-        admin.create_partitions({site.topic: 3})
-        topics.wait_for(lambda: len(topics.ends(site.address, site.topic)) == 3)
-        worker = site.start("--labels-topic", labels_topic)
-        admin.create_partitions({site.topic: 4, labels_topic: 4})
-    assert "partitions were added" in worker.communicate(timeout=60)[1]
-    assert worker.returncode == 1
-    assert "can't be added" in site.refusal("--labels-topic", labels_topic)
+    assert (len(site.predictions()), codes) == (3009, [b"unmatched_label"])
 
 
 def test_a_new_group_takes_over_the_model_positions_and_waiting_events(site):
