@@ -67,13 +67,15 @@ class Task:
         while not context.consumer.has_stable_offsets(partitions):
             group.verify()
             wait()
+        # Asked first, or a later owner's trim of the repartition topic would look like a gap.
+        starts = group.cluster.offsets(partitions, "start")
         context.replica.catch_up()
         self._step = step_for(context.learner().model, group.options)
         # With every partition, no other worker's lesson can come between this one's batches.
         self._learns_at_once = group.deployment.learn and set(partitions) >= set(group.partitions())
         context.changelogs.restore([n for topic, n in partitions if topic == group.repartition])
         self._ends = group.cluster.offsets(partitions, "stable")
-        self._batcher = self._open_batcher()
+        self._batcher = self._open_batcher(starts)
         if isinstance(self._step, JoiningStep) and isinstance(self._batcher, MergingBatcher):
             self._join = Join(group, context.changelogs, context.replica, self._step, self._batcher)
         context.recovery.restored()
@@ -148,9 +150,8 @@ class Task:
     def _behind(self, ends: dict[TopicPartition, int]) -> int:
         return sum(max(end - self._batcher.positions[p], 0) for p, end in ends.items())
 
-    def _open_batcher(self) -> Batcher:
+    def _open_batcher(self, starts: dict[TopicPartition, int]) -> Batcher:
         context, group, partitions = self._context, self._context.group, self.assignment.partitions
-        starts = group.cluster.offsets(partitions, "start")
         ends = group.cluster.offsets(partitions, "end")
         positions = {p: context.replica.positions.get(p, start) for p, start in starts.items()}
         reading = (context.consumer, self.assignment, positions, context.clock)

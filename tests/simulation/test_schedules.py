@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from streamnb_consumers import StreamError
@@ -32,10 +34,15 @@ def test_a_seed_gives_the_same_schedule():
     assert simulate(7) == simulate(7) != simulate(8)
 
 
-def assert_caught(message):
-    with pytest.raises((AssertionError, StreamError), match=message):
-        for seed in range(200):
+def assert_caught(message=""):
+    """Some schedule must end with this message, though others may break another promise."""
+    for seed in range(200):
+        try:
             simulate(seed)
+        except (AssertionError, StreamError) as error:
+            if re.search(message, str(error)):
+                return
+    pytest.fail(f"no schedule ended with {message!r}")
 
 
 def test_it_catches_a_worker_without_transactions(monkeypatch):
@@ -62,7 +69,7 @@ def test_it_catches_zombies_that_are_not_fenced(monkeypatch):
 
 def test_it_catches_a_worker_that_keeps_an_uncommitted_model(monkeypatch):
     monkeypatch.setattr(Replica, "discard", lambda _: None)
-    assert_caught(None)
+    assert_caught()
 
 
 def test_it_catches_a_worker_that_keeps_an_uncommitted_join_buffer(monkeypatch):
@@ -71,9 +78,9 @@ def test_it_catches_a_worker_that_keeps_an_uncommitted_join_buffer(monkeypatch):
             restore(changelog, *arguments, **keywords)
 
     monkeypatch.setattr(Changelog, "restore", restore_once)
-    assert_caught(None)
+    assert_caught()
 
 
 def test_it_catches_windows_that_close_on_labels_in_transit(monkeypatch):
     monkeypatch.setattr(StreamTime, "catch_up", lambda time, _: setattr(time, "now", time.reached))
-    assert_caught(None)
+    assert_caught()
