@@ -24,7 +24,7 @@ def line(row):
         else [""] * 3
     )
     target = (
-        f"{row.target:g}x"
+        f"{row.target:.3g}x"
         if row.theirs and row.target
         else f"under {row.target:g}"
         if row.target

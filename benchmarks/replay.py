@@ -103,7 +103,7 @@ def _typical(bench, name, events):
         ("`--ignore` a field", bench.ours(events, "--ignore", list(events[0])[1]), None),
         ("`--explain 3`", bench.ours(some, "--explain", 3), None),
         ("`--delay 1000`", bench.ours(some, "--delay", 1000), None),
-        ("`--labels` from a second log", bench.joining(events[: 2 * SLOW_SIZE]), None),
+        ("`--labels` from a second log", bench.joining(events[: 2 * SLOW_SIZE]), 1 / 3),
         ("`--model adaptive`", bench.ours(some, model="adaptive"), None),
     ):
         shape = f"{variant}, {name}"

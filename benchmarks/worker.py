@@ -112,6 +112,7 @@ def throughput(bench, name):
         late.cpu,
         "its own inline labels",
         python.cpu,
+        1 / 3,
     )
 
 

@@ -191,6 +191,16 @@ def test_the_documented_acls_are_enough(site, secure):
     succeed("record", *site.connection, "--topic", site.topic, "-o", "log.jsonl")
 
 
+def test_late_labels_need_only_read_on_their_topic_besides(site, secure):
+    labels = topics.create(site.address, topics.unique("labels"), 2)
+    pattern = ResourcePattern(ResourceType.TOPIC, labels, ACLResourcePatternType.LITERAL)
+    grant(site, "least", [*documented_acls(site), (ACLOperation.READ, pattern)])
+    secure("SASL", user="least")
+    topics.send(site.address, labels, [{"id": "e0", "label": "corrected"}])
+    site.drain("--labels-topic", labels)
+    assert site.model().class_counts["corrected"] == 1
+
+
 @pytest.mark.parametrize("index", range(8))
 def test_each_documented_acl_is_needed_and_its_lack_is_one_line(site, secure, index):
     permissions = documented_acls(site)
