@@ -46,8 +46,9 @@ chaos: .venv/installed-dev
 bench: build/bench/installed
 	build/bench/bin/python -m benchmarks $(if $(DATA),--data $(DATA))
 
-accuracy: .venv/installed-dev
-	$(BIN)/python -m benchmarks.accuracy $(if $(DATA),--data $(DATA))
+# The rivals' scores are kept in build/rivals.json. Delete it to measure them again.
+accuracy: .venv/installed-accuracy
+	$(BIN)/python -m benchmarks.accuracy --cache build/rivals.json $(if $(DATA),--data $(DATA))
 
 kafka-up kafka-down:
 	$(PYTHON) -m tests.support.broker $(subst kafka-,,$@)
@@ -59,6 +60,10 @@ kafka-up kafka-down:
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv/installed-accuracy: .venv/installed
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[accuracy]'
 	touch $@
 
 # Quix Streams pins its own confluent-kafka, so the peers get an environment to themselves.

@@ -1,8 +1,7 @@
-"""Generated streams: drift, interacting features and a rare class."""
+"""Streams that need no download: River's generators and data sets, and one with a rare class."""
 
 import itertools
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from river import datasets
 from river.datasets import synth
 
 SIZE = 10_000
-Rng = np.random.Generator
 
 
 class Stream(NamedTuple):
@@ -33,74 +31,6 @@ def from_pairs(pairs: Iterable[tuple[dict[Any, Any], Any]], categorical: Any = (
         events.append(event)
         labels.append(classes.setdefault(y, len(classes)))
     return Stream(events, labels, kinds)
-
-
-def _table(rng: Rng, table: Any, labels: Any, noise: float = 0.0) -> Stream:
-    labels = labels.astype(int) ^ (rng.random(len(labels)) < noise)
-    events = ({f"x{at}": value for at, value in enumerate(row)} for row in table.tolist())
-    return from_pairs(zip(events, labels.tolist(), strict=True))
-
-
-def parity(seed: int, width: int, members: list[int]) -> Stream:
-    rng = np.random.default_rng(seed)
-    bits = rng.integers(0, 2, (SIZE, width))
-    return _table(rng, bits.astype(str), bits[:, members].sum(axis=1) % 2, 0.05)
-
-
-def moving_xor(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    x, early = rng.normal(size=(SIZE, 8)), np.arange(SIZE) < SIZE / 2
-    labels = np.where(early, (x[:, 0] > 0.3) ^ (x[:, 1] > -0.2), (x[:, 2] > 0) ^ (x[:, 5] > 0))
-    return _table(rng, x, labels, 0.05)
-
-
-def jumping_plane(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    x = rng.random((SIZE, 3))
-    slopes = rng.normal(size=(4, 3))[np.arange(SIZE) * 4 // SIZE]
-    return _table(rng, x, ((x - 0.5) * slopes).sum(axis=1) > 0.05)
-
-
-def turning_plane(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    x, angle = rng.normal(size=(SIZE, 10)), np.arange(SIZE)[:, np.newaxis] * 2 / SIZE
-    slopes = rng.normal(size=10) * np.cos(angle) + rng.normal(size=10) * np.sin(angle)
-    return _table(rng, x, (x * slopes).sum(axis=1) > 0, 0.05)
-
-
-def blobs(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    blob = rng.integers(0, 30, SIZE)
-    return _table(rng, rng.normal(size=(30, 8))[blob] + 0.6 * rng.normal(size=(SIZE, 8)), blob % 2)
-
-
-def changing_rules(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    table = rng.random((SIZE, 7))
-    a, b, c, d, e, f, _ = table.T
-    before = np.where(a < 0.35, b > 0.6, np.where(a < 0.7, c < 0.3, b < 0.45))
-    after = (d > 0.4) & (e < 0.7) | (f > 0.85)
-    return _table(rng, table, np.where(np.arange(SIZE) < SIZE / 2, before, after))
-
-
-def thresholds(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(SIZE, 5))
-    return _table(rng, x, (np.abs(x[:, 0]) > 0.9) | (x[:, 1] > 1.1))
-
-
-def rings(seed: int) -> Stream:
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(SIZE, 2))
-    return _table(rng, x, np.floor(np.hypot(*x.T) / 0.7) % 2)
-
-
-def changing_units(seed: int) -> Stream:
-    """The same rule throughout, but halfway the numbers become a thousand times smaller."""
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(SIZE, 4))
-    units = np.where(np.arange(SIZE) < SIZE / 2, 1000, 1)[:, np.newaxis]
-    return _table(rng, x * units, np.abs(x[:, 0]) + x[:, 1] > 0.8)
 
 
 def rare_class(seed: int, identifiers: bool = True, size: int = 100_000) -> Stream:
@@ -159,21 +89,6 @@ def _random_tree(seed: int) -> Stream:
     return _taken(source, [name for name in next(iter(source))[0] if "cat" in name])
 
 
-DESIGN: dict[str, Callable[[int], Stream]] = {
-    "xor of 2 in 20": partial(parity, width=20, members=[3, 11]),
-    "parity of 3 in 8": partial(parity, width=8, members=[1, 4, 6]),
-    "moving xor": moving_xor,
-    "jumping plane": jumping_plane,
-    "turning plane": turning_plane,
-    "blobs": blobs,
-    "changing rules": changing_rules,
-    "rings": rings,
-    "thresholds": thresholds,
-    "changing units": changing_units,
-}
-"""Streams, by seed, that `AdaptiveNB` was designed on."""
-
-
 def generators(seed: int) -> dict[str, Callable[[], Stream]]:
     """River's synthetic streams."""
     after, shapes = seed + 1, ("size", "color", "shape")
@@ -194,12 +109,12 @@ def generators(seed: int) -> dict[str, Callable[[], Stream]]:
     }
 
 
-SEEN_ONCE = generators(1) | {
+BUNDLED = {
     "Bananas": lambda: _taken(datasets.Bananas()),
     "Phishing": lambda: _taken(datasets.Phishing()),
     "ImageSegments": lambda: _taken(datasets.ImageSegments()),
 }
-"""Run once on a nearly final design, to which they prompted changes."""
+"""Real data sets that come with River."""
 
-HELD_OUT = {f"{name} (seed 7)": make for name, make in generators(7).items()}
-"""Never used to choose between designs."""
+HELD_OUT_SEED = 21
+"""The model was designed and checked on lower seeds."""

@@ -10,11 +10,13 @@ from pathlib import Path
 from benchmarks.drifting import Stream, from_pairs
 
 
-def samples(folder: Path) -> dict[str, Callable[[], Stream]]:
+def samples(folder: Path, text: bool) -> dict[str, Callable[[], Stream]]:
+    """Those with a text column, or those without."""
     described = json.loads((folder / "streams.json").read_text())
     return {
         name: partial(_read, folder / f"{name}.csv.gz", about["columns"])
         for name, about in described.items()
+        if ("text" in about["columns"].values()) == text
     }
 
 
