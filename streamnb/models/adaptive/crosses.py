@@ -58,7 +58,7 @@ def run_trials(work: Workspace, surprise: float, n_learnt: int) -> None:
     """To save time, skip most events that were no `surprise`, and weigh up the rest to match."""
     event, residuals = work.event[0], work.residuals.final
     usual_error = (work.whole[0].final_error + 1) / (event.slow_total + 1)
-    chance = min(1.0, tuning.TRIAL_ROUTINE + surprise / usual_error)
+    chance = min(1.0, tuning.TRIAL_ROUTINE + tuning.TRIAL_SURPRISE * surprise / usual_error)
     if not happens(chance, ~U(n_learnt)):
         return
     weight = 1 / chance

@@ -26,7 +26,7 @@ def derive(counts: Counts, scratch: Scratch, first: int) -> bool:
     terms, gathered, event = scratch.terms[first:], cursor.term - first, work.event[0]
     if 2 * gathered + SLOTS > len(terms):
         return False
-    gathered = codes.without_surplus(counts, terms[:gathered], work.sources, cursor)
+    gathered = codes.thin_out(counts, terms[:gathered], work.codes, cursor)
     event.serial += 1
     event.n_classes, event.n_gathered, event.n_features = counts.state[0].n_classes, gathered, 0
     size = gathered
@@ -34,14 +34,14 @@ def derive(counts: Counts, scratch: Scratch, first: int) -> bool:
         term = terms[index]
         feature, source = counts.features[U(term.feature)], U(FIRST_FEATURE + term.feature)
         visit = work.visits[source]
-        visit.on_probation = codes.is_on_probation(term, work.sources[source])
+        visit.on_probation = term.reading == CODE and codes.is_on_probation(work.codes[source])
         _visit(feature, term, index, visit, event)
-        if visit.on_probation and codes.is_skipped(work.sources[source], counts.state[0].n_learnt):
-            term.source = MUTE
         if term.value == NUMBER:
             key = _bin(feature, term, work.scales[source], visit)
             _start(terms[U(size)], term, key, term.source)
             size += 1
+        elif codes.replaces_bin(terms, index, work.codes):
+            terms[U(size - 1)].source = MUTE
     for slot in range(FIRST_SLOT, FIRST_TRIAL):
         key = crosses.cell_key(work.crosses[slot], work.visits, event.serial)
         if key != crosses.NO_KEY:

@@ -13,7 +13,7 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.likelihoods.scores import softmax
-from streamnb.models.adaptive import bins, crosses, tuning
+from streamnb.models.adaptive import bins, codes, crosses, tuning
 from streamnb.models.adaptive.arithmetic import (
     ABOVE_SUBNORMAL,
     DECAY,
@@ -57,6 +57,7 @@ def learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: fl
         crosses.run_trials(work, surprise, n_learnt)
     _count(counts, terms, work, label, weight)
     count_terms(counts, gathered, scratch, label, weight)
+    codes.follow(gathered, work.codes, n_learnt)
     trees.count(work.forest, counts.state[0].n_classes, label, weight)
     window.offer(counts, gathered, work, label, weight, surprise)
     if growing.is_due(work.forest):

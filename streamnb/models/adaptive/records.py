@@ -77,6 +77,13 @@ SCALE = record(
     variance="f8",
     sample=("f8", SAMPLE_SIZE),
 )
+CODE_SOURCE = record(
+    **_SOURCE,
+    compared="f8",  # values that were each compared with one from `sample`
+    equal="f8",
+    adjacent="f8",  # those that differed by one
+    sample=("f8", SAMPLE_SIZE),
+)
 
 EVENT = record(
     serial="i8",  # counts events, so that nothing in VISIT needs clearing
@@ -160,6 +167,7 @@ class Workspace(NamedTuple):
     sources: Array
     crosses: Array
     scales: Array
+    codes: Array
     classes: ClassPlanes
     event: Array
     visits: Array
@@ -190,6 +198,7 @@ def workspace(store: Store) -> Workspace:
         sources=_as_records(own, SOURCE),
         crosses=_as_records(own[:FIRST_FEATURE], CROSS),
         scales=_as_records(own, SCALE),
+        codes=_as_records(own, CODE_SOURCE),
         classes=ClassPlanes._make([*by_class[1:6], by_class[6:-ALL_NODES]]),
         event=np.zeros(1, EVENT),
         visits=np.zeros(len(own), VISIT),

@@ -52,16 +52,19 @@ LEAST_VARIANCE = 0.01
 # Whole numbers as codes.
 CODE_PASSES_AT = 0.2
 """The slow weight above which a code is off probation."""
-CODE_JUDGED_AT = 100.0
+CODE_JUDGED_AT = 30.0
 """The squared gradients after which a low weight is taken to be right. Counting events instead
 would judge too soon where a class is rare."""
-CODE_SAMPLED = 0.25
-"""The share of events for which a code that was judged weak is still scored."""
+CODE_SAMPLED = 0.125
+"""The share of events for which a code that was judged weak is still scored and counted."""
+SPIKY_SHARE, SPIKY_RATIO, SPIKY_DOUBT = 0.02, 1.5, 8
+"""A code is spiky if this share of its pairs are equal, and this many times as many as differ by
+one. A smooth quantity has half as many. The doubt is added to those, against early luck."""
 CODE_FREE_VALUES = 1024
 """The values that a code on probation may have before it must earn room for more."""
 
 # The forest.
-REGROW, LONGEST_PAUSE = 6, 1024
+REGROW, LONGEST_PAUSE = 4, 1024
 """A tree is replaced once the stream has grown by one part in REGROW, or by LONGEST_PAUSE."""
 WINDOW_ROUTINE, WINDOW_SURPRISE = 0.125, 3.0
 """A full window takes an event with the chance ROUTINE + SURPRISE * (1 - P(its label))."""
@@ -71,7 +74,7 @@ SMALLEST_TREE = 0.125
 """A tree's share of NODES is the forest's weight, from this to 1: time goes where it pays."""
 REFINEMENTS = 4
 """Further random tests of the feature whose first test was best."""
-SPLIT_SAMPLE, LEAST_SPLIT_SAMPLE = 128, 8
+SPLIT_SAMPLE, LEAST_SPLIT_SAMPLE = 96, 8
 """A test is judged on this many events, shared among the classes, but at least so many a class."""
 BETWEEN = 0.5183
 """Where a threshold lies between two numbers: off whole numbers, so that units don't matter."""
@@ -87,8 +90,8 @@ ROUND = 257
 """Labelled events that a trial lasts. Trials are drawn from the features of a round's last event,
 so this is prime: kinds of event that take turns all get to be last."""
 FIRST_ROUND = 32
-TRIAL_ROUTINE = 0.125
-"""The share of well-predicted events that trials look at."""
+TRIAL_ROUTINE, TRIAL_SURPRISE = 0.125, 0.5
+"""Trials see an event with the chance ROUTINE + SURPRISE * (1 - P(its label)) / the usual error."""
 PROMOTE_ABOVE = 2.0
 """The z-score that wins a slot. At 3, too little is found."""
 ALSO_ABOVE = 3.0
