@@ -5,8 +5,9 @@ import random
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
-from streamnb import AdaptiveNB, Limits, MergeError, ModelFileError, NaiveBayes
+from streamnb import AdaptiveNB, Limits, MergeError, ModelFileError, MultinomialNB, NaiveBayes
 from streamnb.counts.layout import DERIVED
 from streamnb.counts.telling import telling_values
 from streamnb.models.adaptive import records
@@ -293,3 +294,60 @@ def test_whole_numbers_that_seldom_repeat_take_little_of_the_vocabulary():
     ids, cents = rng.integers(0, 2**50, size), rng.integers(0, 200_000, size)
     model.learn_many(np.column_stack([ids, cents, 1_800_000_000 + np.arange(size)]), cents > 5e4)
     assert model.engine.store.state["n_values"] - derived_rows(model) < 3 * size / 8
+
+
+def payments(size, seed=0):
+    """Integer codes, prose, times and amounts all bear on a class that is one event in a hundred."""
+    rng = np.random.default_rng(seed)
+    shop, till = rng.permutation(300)[rng.zipf(1.3, size) % 300], rng.integers(0, 40, size)
+    words, amount = rng.zipf(1.2, (size, 7)) % 500, rng.lognormal(3, 1, size).round(2)
+    seconds = 1_800_000_000 + np.cumsum(rng.integers(1, 200, size))
+    risk = rng.normal(size=300)[shop] + rng.normal(size=40)[till] + 1.5 * (amount > 80)
+    risk += 2.0 * np.isin(words, [7, 19]).any(axis=1) + 1.5 * (seconds // 3600 % 24 < 5)
+    risk = 1.5 * risk + rng.logistic(size=size)
+    columns = {
+        "shop": shop.tolist(),
+        "till": till.tolist(),
+        "note": [" ".join(f"word{word}" for word in row) for row in words.tolist()],
+        "at": [f"{time}Z" for time in seconds.astype("datetime64[s]")],
+        "amount": amount.tolist(),
+    }
+    X = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return X, (risk > np.quantile(risk, 0.99)).tolist()
+
+
+PAYMENT_KINDS = {"shop": "categorical", "till": "categorical", "note": "text", "amount": "numeric"}
+
+
+def precision(model, X, y):
+    return average_precision_score(y, [p.get(True, 0) for p in model.predict_learn_many(X, y)])
+
+
+def test_no_options_does_as_well_as_the_best_declarations():
+    logs = [payments(40_000, seed) for seed in range(3)]
+    undeclared, declared = (
+        np.mean([precision(AdaptiveNB(kinds), *log) for log in logs])
+        for kinds in (None, PAYMENT_KINDS)
+    )
+    assert undeclared > declared - 0.01 > 0.3
+
+
+def tickets(size, seed=0):
+    """Messages of two to twelve words, on 77 intents that share their telling words."""
+    rng = np.random.default_rng(seed)
+    telling, y = rng.integers(0, 300, (77, 8)), rng.integers(0, 77, size).tolist()
+
+    def word(intent):
+        if rng.random() < 0.4:
+            return f"topic{telling[intent, rng.geometric(0.3) % 8]}"
+        return f"filler{rng.zipf(1.3) % 2000}"
+
+    return [{"body": " ".join(word(c) for _ in range(rng.integers(2, 13)))} for c in y], y
+
+
+def test_short_prose_of_many_classes_needs_no_declaration():
+    log, as_text = tickets(8000), {"body": "text"}
+    models = AdaptiveNB(), AdaptiveNB(as_text), MultinomialNB(features=as_text)
+    undeclared, declared, multinomial = (hits(model, *log).mean() for model in models)
+    assert undeclared > declared - 0.005
+    assert undeclared > multinomial > 0.5

@@ -23,6 +23,9 @@ _SLOW_RATE = math.log(2) / tuning.SLOW_HALF_LIFE
 _SHIFT, _EXPONENT = U(12), U(0x433 << 52)
 _READING_OF_ONE, _LOG_PER_STEP = 2.0**52 + (0x3FF << 40), math.log(2) / 2**40
 
+FOR_TRIALS, FOR_GRADIENTS, FOR_WINDOW, FOR_WEAK_CODES, FOR_ROOM, FOR_PLACE, FOR_RESERVOIR = range(7)
+"""Each `purpose` of `uniform`, so that draws with the same seed are independent."""
+
 Smoothing = tuple[float, float]
 
 
@@ -39,9 +42,18 @@ def clipped(number: float, most: float) -> float:
 
 
 @inlined
-def happens(chance: float, seed: U) -> bool:
-    """A random trial that a hash decides, so that every copy of a model decides alike."""
-    return bool(hashing.mix(seed) >> U(11) < chance * 2.0**53)
+def uniform(seed: int | U, purpose: int) -> float:
+    """A random number from 0 up to 1. It is a hash, so that every copy of a model draws alike."""
+    return float(hashing.mix(U(seed) ^ U(purpose << 56)) >> U(11)) / 2.0**53
+
+
+@inlined
+def total(counts: Array, n_classes: int) -> float:
+    """Never 0, so it can be divided by."""
+    added = ABOVE_SUBNORMAL
+    for label in range(n_classes):
+        added += counts[label]
+    return added
 
 
 @inlined
@@ -88,19 +100,19 @@ def mix_of(whole: Struct) -> Mix:
 
 
 @inlined
-def smoothings(planes: ValuePlanes, age: int, n_classes: int) -> tuple[Smoothing, Smoothing, float]:
-    """How `evidence` decays and smooths a value's slow and fast counts, and its slow total."""
+def smoothings(planes: ValuePlanes, age: int, n_classes: int) -> tuple[Smoothing, Smoothing]:
+    """How `evidence` decays and smooths a value's slow and fast counts."""
     slow = fast = 0.0
     for label in range(n_classes):
         slow += planes.slow[label]
         fast += planes.fast[label]
     slow_left, fast_left = left_after(age)
-    return _smoothing(slow, slow_left), _smoothing(fast, fast_left), slow * slow_left
+    return _smoothing(slow, slow_left), _smoothing(fast, fast_left)
 
 
 @inlined
-def _smoothing(total: float, left: float) -> Smoothing:
-    share = 1 / (total * left + tuning.PSEUDO_COUNTS)
+def _smoothing(count: float, left: float) -> Smoothing:
+    share = 1 / (count * left + tuning.PSEUDO_COUNTS)
     return left * share, tuning.PSEUDO_COUNTS * share
 
 

@@ -11,13 +11,18 @@ CODE_SOURCE record.
 
 from streamnb.counts.index import ABSENT
 from streamnb.counts.layout import Counts
-from streamnb.inputs import hashing
 from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.inputs.readings import CODE
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import happens
+from streamnb.models.adaptive.arithmetic import (
+    FOR_PLACE,
+    FOR_RESERVOIR,
+    FOR_ROOM,
+    FOR_WEAK_CODES,
+    uniform,
+)
 from streamnb.models.adaptive.records import FIRST_FEATURE, SAMPLE_SIZE
 
 
@@ -56,8 +61,7 @@ def _follows_its_number(terms: Array, index: int) -> bool:
 @inlined
 def follow(terms: Array, codes: Array, n_learnt: int) -> None:
     """Compare each code with one from a reservoir sample of its past values."""
-    draw = hashing.mix(U(n_learnt) ^ U(1 << 61))
-    place, luck = draw % U(SAMPLE_SIZE), (draw >> U(11)) / 2.0**53
+    place, luck = int(uniform(n_learnt, FOR_PLACE) * SAMPLE_SIZE), uniform(n_learnt, FOR_RESERVOIR)
     for index in range(len(terms)):
         # Zero is a spike in many a quantity, where it means "none". It also marks an empty place.
         if _follows_its_number(terms, index) and terms[index - 1].amount != 0:
@@ -73,7 +77,7 @@ def follow(terms: Array, codes: Array, n_learnt: int) -> None:
 def thin_out(counts: Counts, terms: Array, codes: Array, cursor: Struct) -> int:
     """Drop the codes that aren't worth their time or their room. Returns how many terms remain."""
     size, n_learnt = 0, counts.state[0].n_learnt
-    takes_weak_codes = happens(tuning.CODE_SAMPLED, U(n_learnt))
+    takes_weak_codes = uniform(n_learnt, FOR_WEAK_CODES) < tuning.CODE_SAMPLED
     for index in range(len(terms)):
         term, is_kept = terms[index], True
         code = codes[U(FIRST_FEATURE + term.feature)]
@@ -102,4 +106,4 @@ def _finds_room(feature: Struct, seed: U) -> bool:
     """Ids, cents and Unix times would fill the vocabulary. So the more values a code has, the less
     likely it is to get another. A common value soon gets in all the same."""
     room = tuning.CODE_FREE_VALUES / max(feature.distinct, 1)
-    return happens(room * room, seed)
+    return uniform(seed, FOR_ROOM) < room * room

@@ -16,7 +16,7 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, happens
+from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, FOR_TRIALS, uniform
 from streamnb.models.adaptive.records import (
     FIRST_FEATURE,
     FIRST_SLOT,
@@ -59,7 +59,7 @@ def run_trials(work: Workspace, surprise: float, n_learnt: int) -> None:
     event, residuals = work.event[0], work.residuals.final
     usual_error = (work.whole[0].final_error + 1) / (event.slow_total + 1)
     chance = min(1.0, tuning.TRIAL_ROUTINE + tuning.TRIAL_SURPRISE * surprise / usual_error)
-    if not happens(chance, ~U(n_learnt)):
+    if uniform(n_learnt, FOR_TRIALS) >= chance:
         return
     weight = 1 / chance
     for trial in range(TRIALS):

@@ -5,7 +5,7 @@ from streamnb.counts.terms import NUMBER, Scratch
 from streamnb.inputs.batch import Array, Struct
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, crosses
-from streamnb.models.adaptive.arithmetic import evidence, mix_of, smoothings
+from streamnb.models.adaptive.arithmetic import evidence, mix_of, smoothings, total
 from streamnb.models.adaptive.forest import trees
 from streamnb.models.adaptive.forest.records import NODES, TREES
 from streamnb.models.adaptive.records import FIRST_FEATURE, MUTE, Workspace, planes_of, slopes_of
@@ -45,7 +45,7 @@ def _share_out_forest(
             if child == node:
                 break
             seen = forest.node_counts[child]
-            after = trees.evidence(seen[label] / trees.total(seen, event.n_classes), rarity[label])
+            after = trees.evidence(seen[label] / total(seen, event.n_classes), rarity[label])
             visit = work.visits[forest.nodes[node].source]
             owner = terms[visit.term] if visit.could_be_crossed == event.serial else prior
             owner.share += weight * (after - before)
@@ -69,7 +69,7 @@ def _score_of_term(counts: Counts, term: Struct, work: Workspace, label: int) ->
         return event.temperature * mix.linear * size * slopes_of(counts, term.feature)[0][label]  # type: ignore[no-any-return]
     planes, source = planes_of(counts, term.value), work.sources[term.source]
     age = state.n_learnt - counts.values[term.value].stamp
-    slow, fast, _ = smoothings(planes, age, state.n_classes)
+    slow, fast = smoothings(planes, age, state.n_classes)
     old = evidence(planes.slow[label], work.parts.slow_rarity[label], slow)
     new = evidence(planes.fast[label], work.parts.fast_rarity[label], fast)
     corrected = mix.corrections if term.source >= FIRST_FEATURE else mix.cross_corrections

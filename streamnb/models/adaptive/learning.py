@@ -17,12 +17,15 @@ from streamnb.models.adaptive import bins, codes, crosses, tuning
 from streamnb.models.adaptive.arithmetic import (
     ABOVE_SUBNORMAL,
     DECAY,
+    FOR_GRADIENTS,
     adagrad,
     adagrad_by_class,
     evidence,
     left_after,
     mix_of,
     smoothings,
+    total,
+    uniform,
 )
 from streamnb.models.adaptive.forest import growing, trees, window
 from streamnb.models.adaptive.records import (
@@ -52,8 +55,9 @@ def learn(counts: Counts, terms: Array, scratch: Scratch, label: int, weight: fl
         adagrad_by_class(
             classes.bias, classes.bias_squares, residuals.linear, n_classes, 1.0, tuning.BIAS_RATE
         )
-        _step_terms(counts, terms, work, capped)
         surprise -= residuals.probabilities[label]
+        worst = max(surprise, residuals.steady[label] / capped)
+        _step_terms(counts, terms, work, capped, _sampled(worst, work.forest.progress[0].offered))
         crosses.run_trials(work, surprise, n_learnt)
     _count(counts, terms, work, label, weight)
     count_terms(counts, gathered, scratch, label, weight)
@@ -121,7 +125,20 @@ def _step_mix(whole: Struct, parts: Parts, residuals: Residuals, event: Struct) 
 
 
 @inlined
-def _step_terms(counts: Counts, terms: Array, work: Workspace, weight: float) -> None:
+def _sampled(residual: float, n_events: int) -> float:
+    """How many times the event counts in its values' gradients, which is once on average.
+
+    Those gradients are most of the cost of learning. So an event that was predicted very well is
+    usually skipped, and otherwise counts for those that were.
+    """
+    if n_events < tuning.UNSAMPLED:
+        return 1.0
+    chance = min(1.0, max(residual / tuning.EASY, tuning.LEAST_CHANCE))
+    return 1 / chance if uniform(n_events, FOR_GRADIENTS) < chance else 0.0
+
+
+@inlined
+def _step_terms(counts: Counts, terms: Array, work: Workspace, weight: float, times: float) -> None:
     event, residuals = work.event[0], work.residuals
     n_classes, per_feature = event.n_classes, 1 / math.sqrt(max(event.n_features, 1))
     correction_rate = tuning.CORRECTION_RATE / math.sqrt(max(event.n_values, 1))
@@ -133,27 +150,32 @@ def _step_terms(counts: Counts, terms: Array, work: Workspace, weight: float) ->
             size = bins.standardised(work.scales[U(term.source)], term.amount)
             (slopes, squares), rate = slopes_of(counts, term.feature), tuning.SLOPE_RATE
             adagrad_by_class(slopes, squares, residuals.linear, n_classes, size, rate * per_feature)
-        else:
-            _add_gradients(counts, term, work, weight)
+            continue
+        if term.source >= FIRST_FEATURE:
+            _track_repeats(counts, term, work.sources[U(term.source)], event)
+        if times:
+            _add_gradients(counts, term, work, weight, times)
             if work.visits[U(term.source)].on_probation:
                 continue
             _, _, corrections, squares = planes_of(counts, term.value)
             adagrad_by_class(
-                corrections, squares, residuals.steady, n_classes, 1.0, correction_rate
+                corrections, squares, residuals.steady, n_classes, times, correction_rate
             )
-    for index in range(len(terms)):
+    for index in range(len(terms) if times else 0):
         source = terms[index].source
         if source != MUTE and terms[index].value != NUMBER:
             _step_weights(work.sources[U(source)], work.visits[U(source)], per_feature)
 
 
 @inlined
-def _add_gradients(counts: Counts, term: Struct, work: Workspace, weight: float) -> None:
-    """Add to the gradients of the term's source, and to a cross's gain or a feature's repeats."""
+def _add_gradients(
+    counts: Counts, term: Struct, work: Workspace, weight: float, times: float
+) -> None:
+    """Add to the gradients of the term's source, and to a cross's gain."""
     planes, source = planes_of(counts, term.value), work.sources[U(term.source)]
     event, parts, residuals, mix = work.event[0], work.parts, work.residuals, mix_of(work.whole[0])
     age = counts.state[0].n_learnt - 1 - counts.values[U(term.value)].stamp
-    slow, fast, slow_total = smoothings(planes, age, event.n_classes)
+    slow, fast = smoothings(planes, age, event.n_classes)
     old_weight = mix.slow_counts * source.slow_weight
     new_weight, is_cross = event.freshness * source.fast_weight, term.source < FIRST_FEATURE
     slow_gradient = fast_gradient = helped = mean = square = 0.0
@@ -169,19 +191,18 @@ def _add_gradients(counts: Counts, term: Struct, work: Workspace, weight: float)
             mean += residuals.probabilities[label] * added
             square += residuals.probabilities[label] * added * added
     visit = work.visits[U(term.source)]
-    visit.slow_gradient += slow_gradient
-    visit.fast_gradient += fast_gradient * event.freshness
+    visit.slow_gradient += times * slow_gradient
+    visit.fast_gradient += times * fast_gradient * event.freshness
     if is_cross:  # the loss that it saved, to second order
-        work.crosses[U(term.source)].gain += helped + weight * (square - mean * mean) / 2
-    else:
-        _track_repeats(
-            source, age == 0, min(1.0, slow_total / (event.slow_total + ABOVE_SUBNORMAL))
-        )
+        work.crosses[U(term.source)].gain += times * (helped + weight * (square - mean * mean) / 2)
 
 
 @inlined
-def _track_repeats(source: Struct, repeated: bool, chance: float) -> None:
-    source.repeats = source.repeats * tuning.KEEP + (repeated + ABOVE_SUBNORMAL)
+def _track_repeats(counts: Counts, term: Struct, source: Struct, event: Struct) -> None:
+    age = counts.state[0].n_learnt - 1 - counts.values[U(term.value)].stamp
+    slow_total = total(planes_of(counts, term.value).slow, event.n_classes) * left_after(age)[0]
+    chance = min(1.0, slow_total / (event.slow_total + ABOVE_SUBNORMAL))
+    source.repeats = source.repeats * tuning.KEEP + ((age == 0) + ABOVE_SUBNORMAL)
     source.repeats_by_chance = source.repeats_by_chance * tuning.KEEP + chance
     source.seen = source.seen * tuning.KEEP + 1
 

@@ -84,7 +84,7 @@ def _add_value(counts: Counts, term: Struct, source: Struct, parts: Parts, in_fu
     """Add a category, token, bin or cell to the parts, and return how fresh it finds the event."""
     state, planes = counts.state[0], planes_of(counts, term.value)
     n_classes, age = state.n_classes, state.n_learnt - counts.values[U(term.value)].stamp
-    slow, fast, _ = smoothings(planes, age, n_classes)
+    slow, fast = smoothings(planes, age, n_classes)
     slow_weight, fast_weight = source.slow_weight, source.fast_weight
     is_cross = term.source < FIRST_FEATURE
     corrections = parts.cross_corrections if is_cross else parts.corrections

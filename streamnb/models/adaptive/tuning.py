@@ -24,6 +24,11 @@ FINAL_MIX_RATE = 0.05
 FLOOR = 4.0
 WEIGHT_FLOOR = 16.0  # evidence is larger than a residual
 
+EASY, LEAST_CHANCE = 0.1, 0.125
+"""An event whose residual is below EASY steps its values' weights with a chance in proportion."""
+UNSAMPLED = 256
+"""The first events all take that step."""
+
 STARTING_MIX = (0.5, 1.0, 1.0, 0.5, 0.0, 0.0, 0.0, 0.25)
 """A `Mix` before learning. Parts that suit only some streams start low."""
 

@@ -4,7 +4,7 @@ from streamnb.inputs.batch import Array, Struct
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, rough_log
+from streamnb.models.adaptive.arithmetic import ABOVE_SUBNORMAL, rough_log, total
 from streamnb.models.adaptive.forest.records import NODES, TREES, Forest
 
 
@@ -21,14 +21,6 @@ def below(nodes: Array, index: int, visits: Array, serial: int) -> int:
     passes = is_known & (node.low <= visit.for_forest) & (visit.for_forest <= node.high)
     goes_on = (node.child != 0) & (is_known | (node.had_gaps != 0))
     return index + goes_on * (node.child + passes - index)  # type: ignore[no-any-return]
-
-
-@inlined
-def total(seen: Array, n_classes: int) -> float:
-    added = ABOVE_SUBNORMAL
-    for label in range(n_classes):
-        added += seen[label]
-    return added
 
 
 @inlined

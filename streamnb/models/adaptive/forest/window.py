@@ -7,12 +7,9 @@ from streamnb.inputs.batch import Array
 from streamnb.inputs.hashing import U
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import tuning
-from streamnb.models.adaptive.arithmetic import happens
+from streamnb.models.adaptive.arithmetic import FOR_WINDOW, uniform
 from streamnb.models.adaptive.forest.records import COLUMNS, NO_SOURCE, ROWS, Forest
 from streamnb.models.adaptive.records import FIRST_FEATURE, Workspace
-
-_SALT = U(1 << 62)
-"""Keeps this draw apart from others that are seeded by a count of events."""
 
 
 @inlined
@@ -23,7 +20,7 @@ def offer(
     forest, serial, progress = work.forest, work.event[0].serial, work.forest.progress[0]
     progress.offered += 1
     chance = tuning.WINDOW_ROUTINE + tuning.WINDOW_SURPRISE * surprise
-    if progress.taken >= ROWS and not happens(chance, U(progress.offered) ^ _SALT):
+    if progress.taken >= ROWS and uniform(progress.offered, FOR_WINDOW) >= chance:
         return
     at = progress.taken % ROWS
     progress.taken += 1
