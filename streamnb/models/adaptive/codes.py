@@ -20,7 +20,7 @@ from streamnb.models.adaptive.arithmetic import (
     FOR_PLACE,
     FOR_RESERVOIR,
     FOR_ROOM,
-    FOR_WEAK_CODES,
+    total,
     uniform,
 )
 from streamnb.models.adaptive.records import FIRST_FEATURE, SAMPLE_SIZE
@@ -74,36 +74,40 @@ def follow(terms: Array, codes: Array, n_learnt: int) -> None:
 
 
 @inlined
+def is_weak(code: Struct, feature: Struct, minority: float) -> bool:
+    """Whether a code has had a fair trial and earned no weight. Where a class is rare, that takes
+    long: its values' counts say little until each has had a few of the `minority`."""
+    is_fair = minority > tuning.MINORITY_PER_VALUE * min(feature.distinct, tuning.MOST_AWAITED)
+    is_judged = is_fair and code.slow_squares > tuning.CODE_JUDGED_AT
+    return bool(is_judged and abs(code.slow_weight) < tuning.CODE_PASSES_AT)
+
+
+@inlined
+def outside_largest_class(counts: Array, n_classes: int) -> float:
+    largest = 0.0
+    for label in range(n_classes):
+        largest = max(largest, counts[label])
+    return total(counts, n_classes) - largest
+
+
+@inlined
 def thin_out(counts: Counts, terms: Array, codes: Array, cursor: Struct) -> int:
-    """Drop the codes that aren't worth their time or their room. Returns how many terms remain."""
-    size, n_learnt = 0, counts.state[0].n_learnt
-    takes_weak_codes = uniform(n_learnt, FOR_WEAK_CODES) < tuning.CODE_SAMPLED
+    """Drop the new codes that get no room, and return how many terms remain.
+
+    Ids, cents and Unix times would fill the vocabulary. So the more values a code on probation has,
+    the less likely it is to get another. A common value soon gets in all the same.
+    """
+    size, n_learnt = 0, U(counts.state[0].n_learnt)
     for index in range(len(terms)):
-        term, is_kept = terms[index], True
-        code = codes[U(FIRST_FEATURE + term.feature)]
-        if term.reading == CODE and is_on_probation(code):
-            is_kept = takes_weak_codes or not _has_proved_weak(code)
-            if term.value == ABSENT:
-                is_kept &= _finds_room(counts.features[term.feature], term.key + U(n_learnt))
-        if is_kept:
-            if size < index:
-                terms[size] = term
-            size += 1
-        elif term.value == ABSENT:
-            cursor.new_values -= 1
-            cursor.new_bytes -= term.size
+        term = terms[index]
+        is_new_code = term.value == ABSENT and term.reading == CODE
+        if is_new_code and is_on_probation(codes[U(FIRST_FEATURE + term.feature)]):
+            room = tuning.CODE_FREE_VALUES / max(counts.features[term.feature].distinct, 1)
+            if uniform(term.key + n_learnt, FOR_ROOM) >= room * room:
+                cursor.new_values -= 1
+                cursor.new_bytes -= term.size
+                continue
+        if size < index:
+            terms[size] = term
+        size += 1
     return size
-
-
-@inlined
-def _has_proved_weak(code: Struct) -> bool:
-    is_weak = abs(code.slow_weight) < tuning.CODE_PASSES_AT
-    return bool(is_weak and code.slow_squares > tuning.CODE_JUDGED_AT)
-
-
-@inlined
-def _finds_room(feature: Struct, seed: U) -> bool:
-    """Ids, cents and Unix times would fill the vocabulary. So the more values a code has, the less
-    likely it is to get another. A common value soon gets in all the same."""
-    room = tuning.CODE_FREE_VALUES / max(feature.distinct, 1)
-    return uniform(seed, FOR_ROOM) < room * room

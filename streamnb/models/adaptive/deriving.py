@@ -14,6 +14,7 @@ from streamnb.inputs.hashing import U
 from streamnb.inputs.readings import CODE, TEXT
 from streamnb.jit.compiling import inlined
 from streamnb.models.adaptive import bins, codes, crosses, tuning
+from streamnb.models.adaptive.arithmetic import FOR_WEAK_CODES, uniform
 from streamnb.models.adaptive.records import FIRST_FEATURE, FIRST_SLOT, FIRST_TRIAL, MUTE, SLOTS
 
 _CODE_SHIFT = U(16)
@@ -29,7 +30,8 @@ def derive(counts: Counts, scratch: Scratch, first: int) -> bool:
     gathered = codes.thin_out(counts, terms[:gathered], work.codes, cursor)
     event.serial += 1
     event.n_classes, event.n_gathered, event.n_features = counts.state[0].n_classes, gathered, 0
-    size = gathered
+    size, minority = gathered, codes.outside_largest_class(work.classes.slow, event.n_classes)
+    skips_weak_codes = uniform(counts.state[0].n_learnt, FOR_WEAK_CODES) >= tuning.CODE_SAMPLED
     for index in range(gathered):
         term = terms[index]
         feature, source = counts.features[U(term.feature)], U(FIRST_FEATURE + term.feature)
@@ -42,6 +44,12 @@ def derive(counts: Counts, scratch: Scratch, first: int) -> bool:
             size += 1
         elif codes.replaces_bin(terms, index, work.codes):
             terms[U(size - 1)].source = MUTE
+        elif (
+            visit.on_probation
+            and skips_weak_codes
+            and codes.is_weak(work.codes[source], feature, minority)
+        ):
+            term.source = MUTE
     for slot in range(FIRST_SLOT, FIRST_TRIAL):
         key = crosses.cell_key(work.crosses[slot], work.visits, event.serial)
         if key != crosses.NO_KEY:

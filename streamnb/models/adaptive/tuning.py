@@ -58,10 +58,12 @@ LEAST_VARIANCE = 0.01
 CODE_PASSES_AT = 0.2
 """The slow weight above which a code is off probation."""
 CODE_JUDGED_AT = 30.0
-"""The squared gradients after which a low weight is taken to be right. Counting events instead
-would judge too soon where a class is rare."""
+"""The squared gradients after which a low weight is taken to be right."""
+MINORITY_PER_VALUE, MOST_AWAITED = 10, 100
+"""Nor is a code judged before this many events outside the largest class have come for each of its
+values, of which at most MOST_AWAITED count."""
 CODE_SAMPLED = 0.125
-"""The share of events for which a code that was judged weak is still scored and counted."""
+"""To save time, a code that was judged weak is scored for only this share of events."""
 SPIKY_SHARE, SPIKY_RATIO, SPIKY_DOUBT = 0.02, 1.5, 8
 """A code is spiky if this share of its pairs are equal, and this many times as many as differ by
 one. A smooth quantity has half as many. The doubt is added to those, against early luck."""
