@@ -289,6 +289,12 @@ def test_a_whole_number_that_is_a_code_is_learnt_as_one():
     assert hits(AdaptiveNB(), X, is_bad[shops].tolist())[-2000:].mean() > 0.99
 
 
+@pytest.mark.parametrize("code", [-7, 2**52])
+def test_a_model_with_any_codes_loads(code):
+    saved = trained("adaptive", [({"n": code}, index % 2) for index in range(500)]).to_bytes()
+    assert loads(saved).to_bytes() == saved
+
+
 def test_whole_numbers_that_seldom_repeat_take_little_of_the_vocabulary():
     rng, size, model = np.random.default_rng(0), 50_000, AdaptiveNB()
     ids, cents = rng.integers(0, 2**50, size), rng.integers(0, 200_000, size)

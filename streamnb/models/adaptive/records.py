@@ -82,6 +82,7 @@ CODE_SOURCE = record(
     compared="f8",  # values that were each compared with one from `sample`
     equal="f8",
     adjacent="f8",  # those that differed by one
+    unused=("f8", 4),  # keeps `sample` clear of SCALE's `arrivals`, checked in every row
     sample=("f8", SAMPLE_SIZE),
 )
 
