@@ -232,11 +232,11 @@ def test_a_commit_that_gets_no_answer_fails(site, cluster, broker):
 
 
 def test_a_header_name_that_is_not_utf8_stops_nothing(site):
-    site.create()
+    site.create().send(events(200))  # enough for Python to specialize the code that reads headers
     for name in ("fine", topics.NotUtf8(), "fine"):
         site.send([{"v": 1, "label": "a"}], headers=[(name, b"x")])
     site.drain()
-    assert len(site.predictions()) == 3
+    assert len(site.predictions()) == 203
 
 
 def test_a_prediction_too_large_to_send_is_cut(site):

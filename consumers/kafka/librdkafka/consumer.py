@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import starmap
+from operator import methodcaller
 from typing import Any
 
 import confluent_kafka as ck
@@ -14,6 +15,9 @@ from ..interface import Assignment, OutOfRangeError, TopicPartition
 from .failures import failure, translated
 
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
+# For a bad name, `headers` returns with an exception set. Once Python has specialized a direct
+# call it no longer checks for that, and the error would surface somewhere else.
+_read_headers = methodcaller("headers")
 
 
 class Consumer:
@@ -89,7 +93,7 @@ class Consumer:
 
 def _headers(message: Any) -> Any:
     try:
-        return message.headers() or ()
+        return _read_headers(message) or ()
     except (SystemError, UnicodeDecodeError):  # a name isn't UTF-8
         return ()
 
