@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FAULTS := tests/simulation $(addprefix tests/worker/test_,chaos.py faults.py late_labels.py security.py)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-install test-lowest test-upgrade lint fuzz chaos bench accuracy kafka-up kafka-down
+.PHONY: demo kernels test test-faults test-install test-lowest test-upgrade lint fuzz chaos bench accuracy kafka-up kafka-down
 
 demo: .venv/installed
 	mkdir -p build
@@ -11,9 +12,15 @@ demo: .venv/installed
 	@echo "The report is build/report.html"
 
 # Compiling first spares each of the test processes from doing so.
-test: .venv/installed-dev
+kernels: .venv/installed-dev
 	$(BIN)/python docker/compile_kernels.py
-	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/project/test_install.py
+
+test: kernels
+	$(BIN)/pytest --numprocesses 3 --dist worksteal \
+	  $(addprefix --ignore=,$(FAULTS) tests/fuzz tests/project/test_install.py)
+
+test-faults: kernels
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(FAULTS)
 
 # Each of these makes a clean environment, and compiles in it.
 test-install: .venv/installed-dev

@@ -178,6 +178,8 @@ def _timed(records: Records, name: str, options: Options, peek: Peek) -> Records
             times[index] = milliseconds(time)
         except (TypeError, ValueError, OverflowError):
             reason = f"field {quote(name)}: expected an ISO 8601 or Unix time, got {quote(time)}"
+            if time is None and records.topics[index] == options.labels_topic:
+                reason += "; a second --time names the labels' own field"
             raw = payload_of(records.at(index)) or b""
             values[index] = Malformed(raw, Fault("bad_time", reason))
     return records._replace(timestamps=times, values=values)

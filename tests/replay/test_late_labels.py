@@ -336,6 +336,8 @@ def test_each_log_may_have_its_own_field_of_times(here):
     flags = ["--labels", "labels.jsonl", "--time", "paid", "--time", "reported", "--json"]
     summary = streamnb("replay", "events.jsonl", *flags).json()
     assert (summary["labelled"], summary["features"]) == (1, {"v": "categorical"})
+    write_lines("labels.jsonl", [{"id": 1, "label": "y", "reported": 20}])
+    assert "a second --time" in streamnb("replay", "events.jsonl", *flags[:4]).err
     assert "at most the labels'" in streamnb("replay", "events.jsonl", *flags, "--time", "x").err
 
 
