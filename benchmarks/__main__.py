@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-PARTS = ("library", "replay", "memory", "worker", "waiting")
+PARTS = ("library", "replay", "memory", "worker")
 DOCS = Path(__file__).parents[1] / "docs"
 HEADER = "| Path | Shape | streamnb | Peer | Its figure | Ratio | Target |\n"
 HEADER += "|---|---|--:|---|--:|--:|---|"
