@@ -7,6 +7,8 @@ from streamnb.errors import Fault
 LONGEST_NAME = 1000
 # Squares of numbers this large still sum to a finite variance.
 LARGEST_MAGNITUDE = 1e100
+# An integer that kernels can still add to, and multiply by ten.
+LARGEST_COUNT = 2**59
 
 
 @dataclass(frozen=True)

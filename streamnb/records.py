@@ -171,10 +171,8 @@ class Learner:
 
         If its parts don't fit together, every row is refused and nothing is learnt.
         """
-        engine, job = (
-            self.model.engine,
-            Job(refuse, NOTHING, is_validated=True, pin=version == 1, corrections=corrections),
-        )
+        engine = self.model.engine
+        job = Job(refuse, NOTHING, is_validated=True, pin=version == 1, corrections=corrections)
         with engine.lock:  # with no self-training, which the lesson's writer has done already
             try:
                 batch = self._batch(packed, labels, weights)

@@ -18,15 +18,13 @@ from streamnb.inputs import hashing
 from streamnb.inputs.batch import STRING, Array
 from streamnb.inputs.readings import WEEKDAY
 from streamnb.jit.compiling import Kernel
-from streamnb.limits import over_limit
+from streamnb.limits import LARGEST_COUNT, over_limit
 
 Snapshot = dict[str, Any]
 
 EVICTED = ("classes", "features", "values")
 _VALUE_COLUMNS = ("key", "stamp", "feature", "size", "tag", "as_text")
 _STORED_AS = {"value_bytes": "spellings"}
-_LARGEST_COUNT = 2**59
-"""An integer that kernels can still add to, and multiply by ten."""
 
 
 def snapshot(store: Store) -> Snapshot:
@@ -55,7 +53,7 @@ def restore(store: Store, learnt: Snapshot, schema: Schema, check: Callable[[Sto
         f"evicted_{w}": learnt["evicted"][w] for w in EVICTED
     }
     for name, total in totals.items():
-        _require(type(total) is int and 0 <= total < _LARGEST_COUNT, f"{name} is out of range")
+        _require(type(total) is int and 0 <= total < LARGEST_COUNT, f"{name} is out of range")
 
     n_values = len(arrays["values.key"]) // VALUE["key"].itemsize
     sizes = len(classes), len(names), n_values, len(arrays["spellings"])
@@ -103,7 +101,7 @@ def _check_tables(store: Store, schema: Schema) -> None:
         is_read and (features["kind"] == kind_of(features["reading"])).all(),
         "a feature's kind is unknown",
     )
-    _require(_are_within(used["classes"]["seen"], 0, _LARGEST_COUNT), "a class is miscounted")
+    _require(_are_within(used["classes"]["seen"], 0, LARGEST_COUNT), "a class is miscounted")
     takes_all = schema.fixed_kind is None or store.state["pooled"]
     _require(
         takes_all or (features["kind"] == schema.fixed_kind).all(), "a feature's kind is wrong"
@@ -111,7 +109,7 @@ def _check_tables(store: Store, schema: Schema) -> None:
     for table in (features, values):
         _require(_are_within(table["stamp"], 0, n_learnt), "a count is stamped in the future")
     for column in ("arrivals", "evicted"):
-        _require(_are_within(features[column], 0, _LARGEST_COUNT), f"{column} is out of range")
+        _require(_are_within(features[column], 0, LARGEST_COUNT), f"{column} is out of range")
 
 
 def _check_numbers(store: Store) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamnb.inputs.batch import Array
+from streamnb.limits import LARGEST_COUNT
 from streamnb.models.adaptive.forest.records import (
     ALL_NODES,
     COLUMNS,
@@ -12,14 +13,12 @@ from streamnb.models.adaptive.forest.records import (
     Forest,
 )
 
-_LARGEST_COUNT = 2**59
-
 
 def check(forest: Forest, sources: range, n_classes: int) -> None:
     """`sources` are those of the model's features. The table and the bounds may hold anything."""
     progress, rows, nodes = forest.progress, forest.rows, forest.nodes
     counters = np.append(progress.view("<i8"), forest.columns["filled"])
-    if not _is_in(counters, range(_LARGEST_COUNT)).all() or progress["width"][0] > COLUMNS:
+    if not _is_in(counters, range(LARGEST_COUNT)).all() or progress["width"][0] > COLUMNS:
         raise ValueError("the forest's counters are out of range")
     if not _is_in(rows["label"][: progress["taken"][0]], range(n_classes)).all():
         raise ValueError("an event in the window has an unknown class")
